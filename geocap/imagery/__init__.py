@@ -1,0 +1,1 @@
+"""Scenes, archives of tiles and the tile grid."""

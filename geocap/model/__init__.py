@@ -1,0 +1,1 @@
+"""Arrays to words and attention. Nothing here imports a GIS library."""

@@ -1,0 +1,1 @@
+"""GeoPackages, tables, styles and pictures."""

@@ -1,0 +1,1 @@
+"""The jobs: each joins imagery, the model, polygons and output."""

@@ -1,0 +1,1 @@
+"""Attention to polygons, and joining them across blocks."""
