@@ -1,0 +1,186 @@
+"""Write a GeoPackage as a stream of features.
+
+GDAL creates the layers, so that the schema is its own. The rows go in through SQLite, because
+fiona would turn every vertex into Python objects.
+"""
+
+import sqlite3
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import fiona
+import numpy as np
+import shapely
+from fiona._err import CPLE_BaseError
+from fiona.errors import FionaError
+
+from geocap import __version__
+from geocap.errors import VectorError
+
+FORMAT_VERSION = 1
+FORMAT_TAG = "GEOCAP_FORMAT_VERSION"
+DESCRIPTION = "Made by geocap"  # marks the layers that --overwrite may replace
+STYLE_NAME = "geocap"
+GEOMETRY_COLUMN = "geom"
+GDAL_ERRORS = (CPLE_BaseError, FionaError, RuntimeError)  # all three come out of fiona's writes
+
+_HEADER = struct.Struct("<2sBBi4d")  # magic, version, flags, CRS, and min x, max x, min y, max y
+_LITTLE_ENDIAN_WITH_ENVELOPE = 0b11
+_STYLES_TABLE = """
+    CREATE TABLE IF NOT EXISTS layer_styles (
+        id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, f_table_catalog TEXT(256),
+        f_table_schema TEXT(256), f_table_name TEXT(256), f_geometry_column TEXT(256),
+        styleName TEXT(30), styleQML TEXT, styleSLD TEXT, useAsDefault BOOLEAN, description TEXT,
+        owner TEXT(30), ui TEXT(30),
+        update_time DATETIME DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ', 'now')))"""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The shape of a layer."""
+
+    name: str
+    geometry: str | None  # an OGR type such as "Polygon"; None for a plain table
+    fields: Mapping[str, type]  # str, int, float or bool
+    crs_wkt: str | None = None
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """As fiona takes it."""
+        properties = {name: kind.__name__ for name, kind in self.fields.items()}
+        return {"geometry": self.geometry or "None", "properties": properties}
+
+
+class GeoPackage:
+    """A new file. It is whole only after `with` ends, so build it aside and then publish it."""
+
+    def __init__(self, path: Path, layers: Sequence[Layer], metadata: Mapping[str, str]) -> None:
+        tags = {FORMAT_TAG: str(FORMAT_VERSION), "GEOCAP_VERSION": __version__, **metadata}
+        for layer in layers:
+            _create_layer(path, layer, tags)
+        self._database = connect(path)
+        self._database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+        self._srs_ids = dict(self._database.execute("SELECT table_name, srs_id FROM gpkg_contents"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_details: object) -> None:
+        try:
+            if failure is None:
+                self._database.execute("COMMIT")
+        finally:
+            self._database.close()
+
+    def append(
+        self, layer: str, geometries: Sequence[Any] | None, columns: Mapping[str, Sequence[Any]]
+    ) -> None:
+        """Add features. `geometries` holds shapely geometries or None; NaN is stored as NULL."""
+        values = {
+            name: column.tolist() if isinstance(column, np.ndarray) else column
+            for name, column in columns.items()
+        }
+        if geometries is not None:
+            values[GEOMETRY_COLUMN] = self._encode(layer, np.array(geometries, dtype=object))
+        names, marks = ", ".join(map(quoted, values)), ", ".join("?" * len(values))
+        self._database.executemany(
+            f"INSERT INTO {quoted(layer)} ({names}) VALUES ({marks})",
+            zip(*values.values(), strict=True),
+        )
+
+    def set_style(self, layer: str, qml: str) -> None:
+        store_style(self._database, layer, qml)
+
+    def _encode(self, layer: str, geometries: Any) -> list[bytes | None]:
+        """GeoPackage binaries, whose envelopes also widen the layer's recorded extent."""
+        present = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
+        if not present.any():
+            return [None] * len(geometries)
+        self._database.execute(
+            "UPDATE gpkg_contents SET min_x = min(ifnull(min_x, :left), :left),"
+            " min_y = min(ifnull(min_y, :bottom), :bottom),"
+            " max_x = max(ifnull(max_x, :right), :right), max_y = max(ifnull(max_y, :top), :top)"
+            " WHERE table_name = :layer",
+            dict(
+                zip(
+                    ("left", "bottom", "right", "top", "layer"),
+                    (*shapely.total_bounds(geometries[present]), layer),
+                    strict=True,
+                )
+            ),
+        )
+        start = (b"GP", 0, _LITTLE_ENDIAN_WITH_ENVELOPE, self._srs_ids[layer])
+        envelopes = shapely.bounds(geometries)[:, [0, 2, 1, 3]].tolist()
+        bodies = shapely.to_wkb(geometries, output_dimension=2)
+        return [
+            _HEADER.pack(*start, *envelope) + body if is_present else None
+            for is_present, envelope, body in zip(present, envelopes, bodies, strict=True)
+        ]
+
+
+def check_format(tags: Mapping[str, str]) -> None:
+    """Refuse a layer, by its metadata, that a later geocap wrote in a format unknown here."""
+    version = tags.get(FORMAT_TAG, "1")
+    if not version.isdecimal() or int(version) > FORMAT_VERSION:
+        raise VectorError(
+            f"This result has format version {version}, and this geocap reads up to "
+            f"{FORMAT_VERSION}. Upgrade geocap."
+        )
+
+
+def connect(path: Path, timeout_s: float = 0) -> sqlite3.Connection:
+    """Open with no implicit transactions, and with the functions that index triggers call."""
+    database = sqlite3.connect(path, timeout=timeout_s, isolation_level=None)
+    database.create_function("ST_IsEmpty", 1, lambda blob: blob is None)
+    for place, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"), start=4):
+        database.create_function(name, 1, lambda blob, at=place: _HEADER.unpack_from(blob)[at])
+    return database
+
+
+def store_style(database: sqlite3.Connection, layer: str, qml: str) -> None:
+    """Store geocap's style where QGIS looks. It is the default unless the user has set another."""
+    database.execute(_STYLES_TABLE)
+    database.execute(
+        "INSERT OR IGNORE INTO gpkg_contents (table_name, data_type, identifier)"
+        " VALUES ('layer_styles', 'attributes', 'layer_styles')"
+    )
+    database.execute(
+        "DELETE FROM layer_styles WHERE f_table_name = ? AND styleName = ?", (layer, STYLE_NAME)
+    )
+    database.execute(
+        "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name,"
+        " f_geometry_column, styleName, styleQML, styleSLD, description, owner, useAsDefault)"
+        " SELECT '', '', :layer, :column, :name, :qml, '', :description, '', NOT EXISTS"
+        " (SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault)",
+        {
+            "layer": layer,
+            "column": GEOMETRY_COLUMN,
+            "name": STYLE_NAME,
+            "qml": qml,
+            "description": DESCRIPTION,
+        },
+    )
+
+
+def quoted(name: str) -> str:
+    """An SQL identifier."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _create_layer(path: Path, layer: Layer, tags: Mapping[str, str]) -> None:
+    try:
+        with fiona.open(
+            path,
+            "w",
+            driver="GPKG",
+            layer=layer.name,
+            schema=layer.schema,
+            crs_wkt=layer.crs_wkt,
+            DESCRIPTION=DESCRIPTION,
+        ) as created:
+            created.update_tags(tags)
+    except GDAL_ERRORS as error:
+        raise OSError(str(error)) from error
