@@ -1,0 +1,1 @@
+"""The Processing algorithms: one for each command, and one that installs them."""

@@ -1,0 +1,1 @@
+"""Finding, installing and starting the geocap command, outside QGIS."""
