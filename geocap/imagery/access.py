@@ -1,0 +1,161 @@
+"""Opening imagery with GDAL: in bounded memory, with retries, and without repeating secrets."""
+
+import re
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.env import get_gdal_config, set_gdal_config
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader, MemoryFile
+
+from geocap.errors import SceneError
+
+GDAL_ERRORS = (RasterioError, CPLE_BaseError)
+CACHE_BYTES = 48 << 20
+
+_OPTIONS = {
+    # libjpeg paints over damage and only warns.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
+    # The shortcut for reading a whole PNG does not notice that the file is cut short.
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
+    # The pipeline's workers already fill the cores.
+    "GDAL_NUM_THREADS": "1",
+}
+# The user's environment overrides these.
+_NETWORK_OPTIONS = {
+    "GDAL_HTTP_MAX_RETRY": "4",
+    "GDAL_HTTP_RETRY_DELAY": "0.5",
+    "GDAL_HTTP_CONNECTTIMEOUT": "20",
+    "GDAL_HTTP_LOW_SPEED_TIME": "30",
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+    # Or GDAL would remember a failure, and an old version of the file, for the life of the process.
+    "CPL_VSIL_CURL_NON_CACHED": "/vsi",
+}
+_REMOTE = re.compile(r"(?i)^(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az|adls|oss|swift)")
+_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
+_QUERY = re.compile(r"\?[^\s'\"]*[^\s'\",:.]")
+_lock = threading.Lock()
+
+
+def is_remote(address: str) -> bool:
+    return bool(_REMOTE.search(address))
+
+
+def without_secrets(text: str) -> str:
+    """Drop the login and the query, where tokens go, from every URL in the text."""
+    return _QUERY.sub("", _LOGIN.sub("", text))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a raster's bytes are."""
+
+    name: str  # safe to show and to store
+    address: str = field(default="", repr=False)  # an absolute path, or a URL with its secrets
+    data: bytes | None = field(default=None, repr=False)  # instead of an address
+    drivers: tuple[str, ...] | None = None  # the only formats to accept
+
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.address)
+
+    def explain(self, error: BaseException) -> str:
+        """GDAL's first complaint, fit to show."""
+        while error.__cause__ is not None:
+            error = error.__cause__
+        text = str(error)
+        if self.remote and (query := self.address.partition("?")[2]):
+            text = text.replace(f"?{query}", "").replace(f"?{unquote(query)}", "")
+        text = re.sub(r"/vsimem/\S*|\b[0-9a-f-]{36}\.\w*:?", "", without_secrets(text))
+        text = re.sub(r"\(this (error|warning) can be turned.*", "", text)
+        return " ".join(text.split()).rstrip(".")
+
+
+class _CacheCap:
+    """Caps GDAL's block cache, which the whole process shares, while any thread is reading."""
+
+    def __init__(self) -> None:
+        self._readers = 0
+        self._before = 0
+
+    def __enter__(self) -> None:
+        with _lock:
+            if not self._readers:
+                self._before = get_gdal_config("GDAL_CACHEMAX")
+                set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
+            self._readers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with _lock:
+            self._readers -= 1
+            if not self._readers:
+                set_gdal_config("GDAL_CACHEMAX", self._before)
+
+
+_cache_cap = _CacheCap()
+
+
+@contextmanager
+def gdal_settings(source: Source) -> Iterator[None]:
+    """The settings under which this thread opens and reads the source."""
+    options = _OPTIONS | {k: v for k, v in _NETWORK_OPTIONS.items() if not get_gdal_config(k)}
+    if source.remote:
+        options["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
+    with _cache_cap, rasterio.Env(**options):
+        yield
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence rasterio on missing georeferencing, of which geocap gives its own account."""
+    with _lock, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        yield
+
+
+def open_dataset(source: Source, stack: ExitStack, overview: int | None = None) -> Any:
+    """Open the source until the stack closes. Call it under `gdal_settings`."""
+    address = source.address
+    if source.data is not None:
+        address = stack.enter_context(MemoryFile(source.data, ext="")).name
+    options = {} if overview is None else {"OVERVIEW_LEVEL": overview}
+    drivers = source.drivers and list(source.drivers)
+    try:
+        with ExitStack() as opening:
+            if not source.remote:  # `quietly` holds a lock, which must not wait on a server
+                opening.enter_context(quietly())
+            dataset = DatasetReader(address, driver=drivers, sharing=False, **options)
+    except GDAL_ERRORS as error:
+        raise SceneError(_refusal(source, source.explain(error))) from None
+    stack.callback(dataset.close)
+    return dataset
+
+
+@contextmanager
+def opened(source: Source, overview: int | None = None) -> Iterator[Any]:
+    with gdal_settings(source), ExitStack() as stack:
+        yield open_dataset(source, stack, overview)
+
+
+def _refusal(source: Source, complaint: str) -> str:
+    name = source.name
+    if kind := {".ecw": "ECW", ".sid": "MrSID"}.get(Path(name).suffix.lower()):
+        return (
+            f"{name} is {kind}, a proprietary format that geocap cannot read. Convert it to "
+            "GeoTIFF with a program that can: QGIS's Export > Save As, or "
+            "`gdal_translate -of COG IN OUT.tif` from OSGeo4W."
+        )
+    if "not recognized as" in complaint:
+        return (
+            f"{name} is not an image in a format that geocap reads, or is damaged. "
+            "Check the file, or convert it to GeoTIFF."
+        )
+    remedy = "the address, your access to it and the network" if source.remote else "the file"
+    return f"{name} cannot be opened ({complaint}). Check {remedy}."

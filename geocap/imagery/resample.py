@@ -1,0 +1,193 @@
+"""One sheet on a mosaic's frame.
+
+Decoding has already averaged the sheet down to less than twice the frame's resolution, and what is
+left is interpolated. Every step depends only on a pixel's place, and never on the window.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+
+from geocap.imagery import collar, ground
+from geocap.imagery.access import opened
+from geocap.imagery.contrast import Contrast
+from geocap.imagery.decode import BLACK, GROUND, MISSING, Level, Patch
+from geocap.imagery.frame import Frame
+from geocap.imagery.ground import Points
+from geocap.imagery.placement import apply
+from geocap.imagery.sheet import Sheet
+from geocap.imagery.spool import read_patch
+
+# Curved mappings are worked out on nodes this far apart, and interpolated between.
+_NODE_PX = 32
+# Places are rounded to this fraction of a pixel, which float32 holds exactly.
+_PHASES = 32
+# Sheets reach this far past their edge, so that rounding leaves no gap between neighbours.
+_REACH_PX = 0.1
+_FILTER_PX = 4
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A sheet, and how it lies on a frame."""
+
+    level: Level
+    outline: shapely.Geometry  # in the frame's pixels
+    scale: tuple[
+        float, float
+    ]  # the level's pixels in one of the frame's: along rows, along columns
+
+    def read(self, frame: Frame, key: str, rows: range, columns: range) -> Patch | None:
+        """A window of the frame; None if nothing of the sheet is there."""
+        level = self.level
+        x, y = self._places(frame, rows, columns)
+        bottom, right = (n / side for n, side in zip(level.shape, level.box, strict=True))
+        in_x = (x >= -_REACH_PX) & (x <= right + _REACH_PX)
+        in_y = (y >= -_REACH_PX) & (y <= bottom + _REACH_PX)
+        if x.shape == y.shape:
+            in_x = in_y = in_x & in_y
+        if not (in_x.any() and in_y.any()):
+            return None
+        source_rows, source_columns = _span(y[in_y], level.height), _span(x[in_x], level.width)
+        patch = _without_collar(level, key, source_rows, source_columns)
+        if not patch.pixels[..., 3].any():
+            return None
+        # OpenCV puts a pixel's centre at its whole number.
+        x = np.where(in_x, x - 0.5 - source_columns.start, 0).astype(np.float32)
+        y = np.where(in_y, y - 0.5 - source_rows.start, 0).astype(np.float32)
+        pixels = self._interpolate(patch.pixels, x, y)
+        if not (in_x.all() and in_y.all()):
+            pixels[~(in_x & in_y)] = MISSING
+        return Patch(pixels, patch.error)
+
+    def _places(
+        self, frame: Frame, rows: range, columns: range
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Where pixel centres lie in the level, as x and y that broadcast to the window's shape."""
+        level, place = self.level, self.level.sheet.placement
+        shrink = np.array(level.shape)[::-1] / (place.width, place.height) / level.box[::-1]
+
+        def locate(x: NDArray[Any], y: NDArray[Any]) -> Points:
+            centres = np.column_stack([a.ravel() for a in np.broadcast_arrays(x, y)]) + 0.5
+            return place.from_crs(apply(frame.transform, centres), frame.crs) * shrink
+
+        model = place.model
+        upright = isinstance(model, Affine) and model.b == model.d == 0
+        if upright and ground.same_crs(place.crs, frame.crs):
+            x = locate(np.array(columns), np.zeros(1))[None, :, 0]
+            y = locate(np.zeros(1), np.array(rows))[:, None, 1]
+        else:
+            down, across = _nodes(rows), _nodes(columns)
+            nodes = locate(across[None, :], down[:, None]).reshape(len(down), len(across), 2)
+            x, y = (_between(_between(nodes[..., i].T, columns).T, rows) for i in (0, 1))
+        return np.rint(x * _PHASES) / _PHASES, np.rint(y * _PHASES) / _PHASES
+
+    def _interpolate(
+        self, pixels: NDArray[np.uint8], x: NDArray[np.float32], y: NDArray[np.float32]
+    ) -> NDArray[Any]:
+        if x.shape[0] == y.shape[1] == 1 and _steps_by_one(x[0]) and _steps_by_one(y[:, 0]):
+            top, left = int(y[0, 0]), int(x[0, 0])
+            return pixels[top : top + len(y), left : left + x.shape[1]]
+        state = np.ascontiguousarray(pixels[..., 3])
+        whole = state.min() >= BLACK
+        smooth: NDArray[Any] = pixels if whole else _bleed(pixels, state >= BLACK)
+        if max(self.scale) > 1.05:
+            down, across = (_area_kernel(scale) for scale in self.scale)
+            smooth = cv2.sepFilter2D(smooth, -1, across, down, borderType=cv2.BORDER_REPLICATE)
+        x, y = (np.ascontiguousarray(a) for a in np.broadcast_arrays(x, y))
+        method = cv2.INTER_CUBIC if min(self.scale) < 0.95 else cv2.INTER_LINEAR
+        out = cv2.remap(smooth, x, y, method, borderMode=cv2.BORDER_REPLICATE)
+        if whole:
+            out[..., 3] = GROUND
+        else:
+            out[..., 3] = cv2.remap(state, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        return out
+
+
+def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
+    """Choose the smallest form of the sheet that still has all the detail that the frame can hold."""
+    place, storage = sheet.placement, sheet.storage
+    near_x = apply(frame.transform, np.array([[frame.width / 2, 0]]))[0, 0]
+    corner = place.centre + np.array([[0, 0], [0, 1], [1, 0]])
+    steps = apply(~frame.transform, place.in_crs(corner, frame.crs, near_x))
+    scale = 1 / np.hypot(*(steps[1:] - steps[0]).T)
+    # Stored overviews are often made by dropping pixels, so leave some averaging to be done.
+    most = scale.min() * 1.01 / (1 if storage.averaged else 2)
+    usable = [(factor, i) for i, factor in enumerate(storage.overviews) if 1 < factor <= most]
+    overview, shape = None, (place.height, place.width)
+    if usable:
+        overview = max(usable)[1]
+        with opened(sheet.source, overview) as dataset:
+            scale, shape = scale * dataset.shape / shape, dataset.shape
+    tall, wide = (max(1, math.floor(s * 1.01)) for s in scale)
+    outline = shapely.multipoints(apply(~frame.transform, place.outline(frame.crs, near_x)))
+    return Layer(
+        Level(sheet, contrast, overview, shape, (tall, wide)),
+        shapely.buffer(outline.convex_hull, 2, join_style="mitre").simplify(0.5),
+        (float(scale[0] / tall), float(scale[1] / wide)),
+    )
+
+
+def _span(places: NDArray[Any], size: int) -> range:
+    # An even start, because OpenCV rounds halves to even.
+    start = max(0, int(places.min()) - _FILTER_PX) // 2 * 2
+    return range(start, min(size, int(places.max()) + 1 + _FILTER_PX))
+
+
+def _without_collar(level: Level, key: str, rows: range, columns: range) -> Patch:
+    """Read a window, and with it as much around as it takes to tell collar from shadow."""
+    lossy = level.sheet.storage.lossy and level.contrast.photograph
+    for margin in (collar.RINGING_PX * lossy, collar.REACH_PX):
+        top, left = max(0, rows.start - margin), max(0, columns.start - margin)
+        patch = read_patch(
+            level,
+            key,
+            range(top, min(level.height, rows.stop + margin)),
+            range(left, min(level.width, columns.stop + margin)),
+        )
+        if margin == collar.REACH_PX:
+            collar.remove_collar(patch.pixels, lossy)
+        elif not collar.may_hold_collar(patch.pixels):
+            break
+    window = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+    return Patch(patch.pixels[window], patch.error)
+
+
+def _nodes(span: range) -> NDArray[Any]:
+    return np.arange(span.start // _NODE_PX, span[-1] // _NODE_PX + 2) * _NODE_PX
+
+
+def _between(values: NDArray[Any], span: range) -> NDArray[Any]:
+    """Interpolate along the first axis, from the span's nodes to each of its pixels."""
+    node, offset = np.divmod(np.array(span), _NODE_PX)
+    node -= node[0]
+    result: NDArray[Any] = np.diff(values, axis=0)[node] * (offset / _NODE_PX)[:, None]
+    result += values[node]
+    return result
+
+
+def _steps_by_one(places: NDArray[np.float32]) -> bool:
+    return places[0] >= 0 and np.array_equal(places, int(places[0]) + np.arange(len(places)))
+
+
+def _area_kernel(scale: float) -> NDArray[np.float32]:
+    """The blur that, before linear interpolation, averages over a pixel `scale` times as wide."""
+    side = round(max(0.0, scale**2 - 1) / 24 * 256) / 256
+    return np.array([side, 1 - 2 * side, side], np.float32)
+
+
+def _bleed(pixels: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """Spread colour a little way into missing ground, or interpolation would darken its edge."""
+    size, mask = (2 * _FILTER_PX - 1,) * 2, valid.view(np.uint8)
+    counts = cv2.boxFilter(mask, cv2.CV_16U, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    filled = cv2.bitwise_and(pixels, pixels, mask=mask)
+    sums = cv2.boxFilter(filled, cv2.CV_16U, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    rim = np.nonzero(~valid & (counts > 0))
+    filled[rim] = sums[rim] // counts[rim][:, None]
+    return filled.astype(np.uint8, copy=False)
