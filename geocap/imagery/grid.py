@@ -1,5 +1,6 @@
 """Where the tiles lie on a grid of working pixels. Pure arithmetic: no file is opened."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 # Neighbouring tiles share at least this many pixels, across which their scores are faded into each
-# other. A multiple of 4. The model's work grows by (size / (size - overlap)) squared.
+# other. A multiple of ALIGN_PX. The model's work grows by (size / (size - overlap)) squared.
 OVERLAP_PX = 28
+# Tiles start on multiples of this, so that their cells of scores line up.
+ALIGN_PX = 4
 
 
 class Box(NamedTuple):
@@ -31,6 +34,14 @@ class Box(NamedTuple):
     def grown(self, margin: int) -> "Box":
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
+    def aligned(self) -> "Box":
+        """Grown to multiples of ALIGN_PX."""
+        starts = (place - place % ALIGN_PX for place in self[:2])
+        return Box(*starts, *(place + -place % ALIGN_PX for place in self[2:]))
+
+    def holds(self, other: "Box") -> bool:
+        return self.overlap(other) == other
+
     def overlap(self, other: "Box") -> "Box":
         """The common part, which has no width or no height if there is none."""
         left, top = max(self.left, other.left), max(self.top, other.top)
@@ -41,11 +52,11 @@ class Box(NamedTuple):
         """The smallest box that holds both."""
         return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
-    def within(self, outer: "Box", step: int = 1) -> tuple[slice, slice]:
-        """This box's place in an array that covers `outer` with cells of `step` pixels."""
+    def within(self, outer: "Box") -> tuple[slice, slice]:
+        """This box's place in an array that covers `outer`."""
         return (
-            slice((self.top - outer.top) // step, (self.bottom - outer.top) // step),
-            slice((self.left - outer.left) // step, (self.right - outer.left) // step),
+            slice(self.top - outer.top, self.bottom - outer.top),
+            slice(self.left - outer.left, self.right - outer.left),
         )
 
 
@@ -54,7 +65,7 @@ class Tile:
     """One view of the model's."""
 
     index: int  # in reading order, from 0
-    window: Box  # what the model sees; it starts on an even pixel
+    window: Box  # what the model sees
     core: Box  # the ground that this tile answers for; the cores partition the grid
 
 
@@ -120,13 +131,13 @@ class TileGrid:
 
 
 class _Axis:
-    """Tiles along one direction. All is on even pixels, so that their cells of scores line up."""
+    """Tiles along one direction."""
 
     def __init__(self, length: int, size: int) -> None:
-        travel = max(0, length - size + 1) // 2  # in pairs of pixels
-        steps = -(-travel // ((size - OVERLAP_PX) // 2))
-        self.starts = [2 * (travel * step // max(steps, 1)) for step in range(steps + 1)]
-        middles = [(one + size + other) // 4 * 2 for one, other in pairwise(self.starts)]
+        travel = math.ceil(max(0, length - size) / ALIGN_PX)
+        steps = math.ceil(travel / ((size - OVERLAP_PX) // ALIGN_PX))
+        self.starts = [ALIGN_PX * (travel * step // max(steps, 1)) for step in range(steps + 1)]
+        middles = [(one + size + other) // 2 for one, other in pairwise(self.starts)]
         self.cuts = [0, *middles, length]
 
     def at(self, place: float) -> int:

@@ -6,7 +6,8 @@ fiona would turn every vertex into Python objects.
 
 import sqlite3
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +26,6 @@ FORMAT_TAG = "GEOCAP_FORMAT_VERSION"
 DESCRIPTION = "Made by geocap"  # marks the layers that --overwrite may replace
 STYLE_NAME = "geocap"
 GEOMETRY_COLUMN = "geom"
-GDAL_ERRORS = (CPLE_BaseError, FionaError, RuntimeError)  # all three come out of fiona's writes
 
 _HEADER = struct.Struct("<2sBBi4d")  # magic, version, flags, CRS, and min x, max x, min y, max y
 _LITTLE_ENDIAN_WITH_ENVELOPE = 0b11
@@ -131,6 +131,11 @@ def check_format(tags: Mapping[str, str]) -> None:
         )
 
 
+def decode(blobs: Iterable[bytes]) -> Any:
+    """Shapely geometries from the binaries that `GeoPackage` wrote."""
+    return shapely.from_wkb([blob[_HEADER.size :] for blob in blobs])
+
+
 def connect(path: Path, timeout_s: float = 0) -> sqlite3.Connection:
     """Open with no implicit transactions, and with the functions that index triggers call."""
     database = sqlite3.connect(path, timeout=timeout_s, isolation_level=None)
@@ -170,17 +175,22 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _create_layer(path: Path, layer: Layer, tags: Mapping[str, str]) -> None:
+def add_metadata(path: Path, layer: str, metadata: Mapping[str, str]) -> None:
+    """Add what was not known when the file was begun."""
+    with writing(), fiona.open(path, "a", layer=layer) as opened:
+        opened.update_tags(opened.tags() | dict(metadata))
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """Raise GDAL's failures to write as OSError, like Python's own."""
     try:
-        with fiona.open(
-            path,
-            "w",
-            driver="GPKG",
-            layer=layer.name,
-            schema=layer.schema,
-            crs_wkt=layer.crs_wkt,
-            DESCRIPTION=DESCRIPTION,
-        ) as created:
-            created.update_tags(tags)
-    except GDAL_ERRORS as error:
+        yield
+    except (CPLE_BaseError, FionaError, RuntimeError) as error:
         raise OSError(str(error)) from error
+
+
+def _create_layer(path: Path, layer: Layer, tags: Mapping[str, str]) -> None:
+    options = {"schema": layer.schema, "crs_wkt": layer.crs_wkt, "DESCRIPTION": DESCRIPTION}
+    with writing(), fiona.open(path, "w", driver="GPKG", layer=layer.name, **options) as created:
+        created.update_tags(tags)

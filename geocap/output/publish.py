@@ -28,9 +28,14 @@ class Output:
     layers: Sequence[Layer]
 
     @property
+    def scratch(self) -> Path:
+        """A folder for files that are of no use once this process has ended."""
+        return self.work_dir / "scratch"
+
+    @property
     def staged(self) -> Path:
         """Where to build the file. Some formats store the file's name, so it is the same."""
-        return self.work_dir / "staged" / self.path.name
+        return self.scratch / "staged" / self.path.name
 
     def publish(self) -> None:
         self.check()  # again: hours may have passed
@@ -86,7 +91,7 @@ def claim(
             raise OutputError(f"{path} is also an input. Choose another name for the output.")
         with _locked(output):
             output.check()
-            output.staged.parent.mkdir()
+            output.staged.parent.mkdir(parents=True)
             yield output
     except (OSError, sqlite3.Error) as error:
         reason = getattr(error, "strerror", None) or str(error)
@@ -113,12 +118,12 @@ def _locked(output: Output) -> Iterator[None]:
         ) from error
     finished = False
     try:
-        shutil.rmtree(output.staged.parent, ignore_errors=True)
+        shutil.rmtree(output.scratch, ignore_errors=True)
         yield
         finished = True
     finally:
         keep = not finished and _holds_saved_work(output)
-        shutil.rmtree(output.staged.parent if keep else output.work_dir, ignore_errors=True)
+        shutil.rmtree(output.scratch if keep else output.work_dir, ignore_errors=True)
         lock.release()
         with suppress(OSError):  # Windows could not remove the folder while the lock was held
             output.work_dir.rmdir()

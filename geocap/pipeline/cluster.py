@@ -19,7 +19,7 @@ from geocap.model.loading import load_model
 from geocap.pipeline.settings import JobSettings
 
 if TYPE_CHECKING:
-    from geocap.model.loading import Model
+    from geocap.model.model import Model
 
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 120  # how long a cluster may have no worker

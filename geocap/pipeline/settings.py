@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from geocap.errors import SettingsError
 from geocap.imagery.options import ReadOptions
@@ -13,7 +13,7 @@ from geocap.model.loading import load_model
 from geocap.model.reading import MaskSource
 
 if TYPE_CHECKING:
-    from geocap.model.loading import Model
+    from geocap.model.model import Model
 
 FilePath = str | os.PathLike[str]
 Bounds = tuple[float, float, float, float]
@@ -97,3 +97,29 @@ class RunSettings(JobSettings):
             "--bounds must be xmin,ymin,xmax,ymax in the scene's CRS, with each minimum below "
             f"its maximum, not {self.bounds!r}."
         )
+
+
+class JobKeywords(TypedDict, total=False):
+    """`JobSettings` as the keywords of a Python call."""
+
+    model: "FilePath | Model | None"
+    backbone: FilePath | None
+    device: str
+    beam: int | None
+    jobs: int | None
+    overwrite: bool
+    scheduler: str | None
+    bidx: str | Sequence[int] | None
+    crs: Any
+    tile_size: str | None
+
+
+class RunKeywords(JobKeywords, total=False):
+    """`RunSettings` as the keywords of a Python call."""
+
+    nouns: str | Sequence[str]
+    masks: MaskSource
+    bounds: str | Sequence[float] | None
+    aoi: Any
+    min_area: float | None
+    simplify: float | None

@@ -13,7 +13,7 @@ from geocap.errors import ClusterError
 from geocap.pipeline.settings import JobSettings
 
 if TYPE_CHECKING:
-    from geocap.model.loading import Model
+    from geocap.model.model import Model
 
 Unit = TypeVar("Unit")
 Result = TypeVar("Result")

@@ -1,0 +1,96 @@
+"""The first stage: read a batch of tiles with the model. This is the work that gets saved."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geocap.imagery.grid import Box, Tile
+from geocap.imagery.mosaic import Mosaic
+from geocap.model.reading import MaskSource
+from geocap.vector.pieces import TileCaption
+from geocap.vector.scores import top_scores
+
+if TYPE_CHECKING:
+    from geocap.model.model import Model
+
+RECORD_VERSION = 1  # part of the saved work's fingerprint
+NO_SHEET = -1
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Neighbouring tiles that are read from the scene in one window."""
+
+    mosaic: Mosaic
+    tiles: tuple[Tile, ...]
+    beam: int | None
+    masks: MaskSource
+
+
+@dataclass(frozen=True)
+class TileRecord:
+    """All that later stages need of a tile that has data. It has an error, or else the rest."""
+
+    tile: Tile
+    sheets: NDArray[np.int32]  # over the core: each pixel's sheet, or NO_SHEET for nodata
+    error: str | None = None
+    caption: TileCaption | None = None
+    scores: NDArray[np.uint8] | None = None  # over the window, from `top_scores`
+
+    def pack(self) -> bytes:
+        uniform = (self.sheets == self.sheets[0, 0]).all()
+        sheets = np.ascontiguousarray(self.sheets[:1, :1] if uniform else self.sheets, "<i4")
+        scores = np.empty(0, np.uint8) if self.scores is None else self.scores
+        header = json.dumps([self.error, self.caption, sheets.shape, scores.shape])
+        return zlib.compress(header.encode() + b"\n" + sheets.tobytes() + scores.tobytes(), 1)
+
+    @classmethod
+    def unpack(cls, tile: Tile, packed: bytes) -> "TileRecord":
+        header, _, body = zlib.decompress(packed).partition(b"\n")
+        error, caption, (rows, columns), scores_shape = json.loads(header)
+        stored = np.frombuffer(body, "<i4", rows * columns).reshape(rows, columns)
+        sheets = np.broadcast_to(stored, (tile.core.height, tile.core.width))
+        if error:
+            return cls(tile, sheets, error)
+        index, text, score, nouns = caption
+        scores = np.frombuffer(body, np.uint8, offset=stored.nbytes).reshape(scores_shape)
+        return cls(tile, sheets, None, TileCaption(index, text, score, tuple(nouns)), scores.copy())
+
+
+def read_batch(model: "Model", batch: Batch) -> list[TileRecord]:
+    """A record for each tile whose core has data."""
+    box = reduce(Box.span, (tile.window for tile in batch.tiles))
+    pixels = batch.mosaic.read(box.left, box.top, box.width, box.height)
+    records, readable = [], []
+    for tile in batch.tiles:
+        core = tile.core.within(box)
+        if pixels.failed[core].any():
+            sheet = int(pixels.sheet[core][pixels.failed[core]][0])
+            records.append(TileRecord(tile, pixels.sheet[core], pixels.errors[sheet]))
+        elif pixels.valid[core].any():
+            readable.append(tile)
+    for start in range(0, len(readable), model.batch_tiles):
+        tiles = readable[start : start + model.batch_tiles]
+        readings = model.read(
+            np.stack([pixels.rgb[tile.window.within(box)] for tile in tiles]),
+            np.stack([pixels.valid[tile.window.within(box)] for tile in tiles]),
+            beam=batch.beam,
+            masks=batch.masks,
+        )
+        for tile, reading in zip(tiles, readings, strict=True):
+            best = reading.captions[0]
+            caption = TileCaption(tile.index, best.text, float(best.score), best.nouns)
+            sheets = pixels.sheet[tile.core.within(box)]
+            records.append(TileRecord(tile, sheets, None, caption, top_scores(reading.scores)))
+    return records
+
+
+def read_packed(model: "Model", batch: Batch) -> dict[int, bytes]:
+    """Each tile's packed record by its index; empty for a tile with no data."""
+    packed = {record.tile.index: record.pack() for record in read_batch(model, batch)}
+    return {tile.index: packed.get(tile.index, b"") for tile in batch.tiles}
