@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 MaskSource = Literal["grounded", "decoder"]
 
 # Scores are given on cells of this many tile pixels a side.
-CELL_PX = 2
+CELL_PX = 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Reading:
     """A tile's captions, and where its nouns are."""
 
     captions: tuple[Caption, ...]  # best first; at least one, and at most one for each beam
-    regions: NDArray[np.uint8]  # (rows, columns): each pixel's region, or its cell of the grid
+    regions: NDArray[np.uint16]  # (rows, columns): each pixel's region, or its cell of the grid
     # (nouns + 1, rows / CELL_PX, columns / CELL_PX), summing to 1 at each cell. The last plane is
     # "none of the nouns". A place goes to the highest plane, whose value is the chance it is right.
     scores: NDArray[np.float32]
