@@ -1,0 +1,55 @@
+"""The losses of noun attention. `chance` is always (views, cells, nouns + 1), summing to 1."""
+
+import torch
+from torch import Tensor
+
+from geocap.training.noun_targets import Targets
+
+_TINY = 1e-7
+
+
+def label_loss(chance: Tensor, targets: Targets) -> Tensor:
+    """A class supervises the sum of its nouns; captions then tell them apart."""
+    in_class = ((chance * targets.allowed).sum(2) + _TINY).log()
+    in_preferred = ((chance * targets.preferred).sum(2) + _TINY).log()
+    likelihood = torch.lerp(in_class, in_preferred, targets.trust)
+    return -(likelihood * targets.weight).sum() / (targets.weight > 0).sum().clamp_min(1)
+
+
+def named_loss(chance: Tensor, named: Tensor, enough: float) -> Tensor:
+    """The likelihood of a caption's nouns under the mean of the cells' distributions.
+
+    A noun that has `enough` of the view is pushed no further, so it does not swallow what the
+    caption left out.
+    """
+    surprise = -((chance.mean(1) / enough).clamp(_TINY, 1)).log()
+    counts = named.sum(1)
+    return ((surprise * named).sum(1) / counts.clamp_min(1)).sum() / (counts > 0).sum().clamp_min(1)
+
+
+def absent_loss(chance: Tensor, absent: Tensor) -> Tensor:
+    """Against nouns that the captions pass over. It is bounded, since captions do miss things."""
+    wrong = (chance @ absent[..., None].to(chance.dtype))[..., 0]
+    return -(1 - 0.9 * wrong).log().mean(1).sum() / absent.any(1).sum().clamp_min(1)
+
+
+def region_loss(chance: Tensor, fine: Tensor, prior: Tensor, sharpness: float) -> Tensor:
+    """Self-training: each cell learns what its fine region thinks, weighed by the captions.
+
+    `fine` is (views, cells) and `prior` (views, nouns + 1). This is what draws edges along the
+    image's own where there are no labels.
+    """
+    with torch.no_grad():
+        index = fine[..., None].expand_as(chance)
+        sums = chance.new_zeros(len(chance), int(fine.max()) + 1, chance.shape[2])
+        sums.scatter_add_(1, index, chance)
+        belief = (sums * prior[:, None]) ** sharpness
+        target = (belief / belief.sum(2, keepdim=True).clamp_min(1e-30)).gather(1, index)
+    return -(target * (chance + _TINY).log()).sum(2).mean()
+
+
+def memory_loss(chance: Tensor, known: Tensor, named: Tensor) -> Tensor:
+    """Keep to what an earlier model thought, except for giving ground to a named noun it lacked."""
+    new = (named & (known.amax(1) < 1e-3))[:, None]
+    given = (chance * new).sum(2, keepdim=True)
+    return -(known * (chance + 0.8 * given * known + _TINY).log()).sum(2).mean()

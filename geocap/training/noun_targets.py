@@ -1,0 +1,111 @@
+"""What labels and captions say about the nouns of a view."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from geocap.errors import DatasetError
+from geocap.model.lexicon import Lexicon
+from geocap.training.dataset import Dataset
+from geocap.training.views import HIDDEN, Kind
+
+# A class with several nouns says which one only through its tile's captions. Where they name none
+# of them, the class's first noun is a weak guess.
+_NAMED_TRUST = 0.6
+_GUESS_TRUST = 0.1
+# A class is weighed by its share of the pixels to this power.
+_BALANCE = -0.25
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Planes are the nouns and then "none". Cells come before planes, as in channels-last."""
+
+    allowed: Tensor  # (views, cells, planes): the nouns of the cell's class
+    preferred: Tensor  # the same, narrowed by captions
+    weight: Tensor  # (views, cells); 0 where there is no label
+    trust: Tensor  # (views, cells), in `preferred`
+    named: Tensor  # (views, planes): surely somewhere in the view
+    absent: Tensor  # (views, planes): a caption would have named them, were they there
+
+    def to(self, device: torch.device) -> "Targets":
+        return Targets(*(tensor.to(device) for tensor in vars(self).values()))
+
+    @staticmethod
+    def join(parts: Sequence["Targets"]) -> "Targets":
+        return Targets(*map(torch.stack, zip(*(vars(p).values() for p in parts), strict=True)))
+
+
+def class_nouns(dataset: Dataset, lexicon: Lexicon) -> list[list[int]]:
+    """For each label class, the numbers of its nouns."""
+    strangers = [n for c in dataset.classes for n in c.nouns if not lexicon.noun_of(n)]
+    if strangers:
+        raise DatasetError(
+            f"The classes.json of {dataset.name} names nouns that the lexicon lacks "
+            f"({', '.join(strangers)}). Use the model's nouns, or train with a --lexicon that has them."
+        )
+    return [
+        [lexicon.nouns.index(str(lexicon.noun_of(noun))) for noun in label.nouns]
+        for label in dataset.classes
+    ]
+
+
+class Supervision:
+    """Makes the targets for the views of one data set."""
+
+    def __init__(self, dataset: Dataset, lexicon: Lexicon, sample: Sequence[np.void]) -> None:
+        """`sample` is some of its views, for counting how common each class is."""
+        planes, classes = len(lexicon.nouns) + 1, len(dataset.classes)
+        # After the classes come one for hidden ground, and one for ground with no label.
+        self.class_of = np.append(dataset.class_of_value(), [-1, -1])
+        self.class_of[self.class_of < 0] = classes + 1
+        self.class_of[HIDDEN] = classes
+        self.allowed = np.zeros((classes + 2, planes), bool)
+        plain = self.allowed.copy()
+        for label, nouns in enumerate([*class_nouns(dataset, lexicon), [planes - 1]]):
+            self.allowed[label, nouns] = plain[label, nouns[0]] = True
+
+        self._named = np.zeros((len(dataset.examples), planes), bool)
+        for named, example in zip(self._named, dataset.examples, strict=True):
+            said = {noun for text in set(example.captions) for noun in lexicon.nouns_in(text)}
+            named[:-1] = [noun in said for noun in lexicon.nouns]
+        self._examples = dataset.examples
+        self._striking = np.array([*(n not in lexicon.often_unnamed for n in lexicon.nouns), True])
+
+        narrowed = self.allowed & self._named[:, None]
+        told = narrowed.any(2)
+        self._preferred = np.where(told[..., None], narrowed, plain)
+        self._trust = np.where(told, _NAMED_TRUST, _GUESS_TRUST).astype(np.float32)
+
+        counts = np.ones(classes + 2)
+        for record in sample:
+            counts += np.bincount(self.class_of[record["values"]].ravel(), minlength=classes + 2)
+        share = np.maximum(counts / counts[:-1].sum(), 0.003)
+        weight = np.append(share[:-2] ** _BALANCE, [0, 0])
+        weight /= max(weight @ share, 1e-9)
+        weight[classes] = 1
+        self._weight = weight.astype(np.float32)
+
+    def targets(self, record: np.void, kind: Kind) -> Targets:
+        labels, sources = self.class_of[record["values"]].ravel(), record["sources"].ravel()
+        allowed = self.allowed.take(labels, 0)
+        example = self._examples[record["example"]]
+        named = self._named[record["example"]]
+        absent = self._striking & ~named & bool(example.captions and not example.labels)
+        named = named & (kind in ("plain", "varied"))
+        if example.labels:
+            # Labels outrank captions, which are left only to tell a class's nouns apart.
+            seen = self.allowed[np.unique(labels)]
+            named = named & (seen[seen.sum(1) > 1].any(0) | ~self.allowed.any(0))
+        arrays = (
+            allowed,
+            self._preferred[sources, labels],
+            self._weight[labels],
+            self._trust[sources, labels],
+            named,
+            absent,
+        )
+        return Targets(*map(torch.from_numpy, arrays))

@@ -1,0 +1,53 @@
+"""The weights that training starts from: new ones, or a trained model's with room for more."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from geocap.model.config import Calibration, EncoderConfig
+from geocap.model.decoder import MARKERS, Decoder
+from geocap.model.lexicon import Lexicon
+from geocap.model.nouns import NounHead
+from geocap.model.weights import Weights
+from geocap.training.captioner import build_vocabulary
+from geocap.training.dataset import Dataset
+from geocap.training.settings import Recipe
+
+_NEW_NOUN_LOGIT = -10.0  # so that a new noun starts with no ground
+
+
+def new_weights(
+    datasets: Sequence[Dataset], recipe: Recipe, encoder: EncoderConfig, lexicon: Lexicon
+) -> Weights:
+    torch.manual_seed(recipe.seed)
+    vocabulary = build_vocabulary(datasets, lexicon, recipe.min_word_count, MARKERS)
+    decoder = Decoder(recipe.decoder, encoder.channels, len(vocabulary))
+    head = NounHead(encoder.channels, len(lexicon.nouns))
+    return Weights(encoder, recipe.decoder, Calibration(), lexicon, vocabulary, decoder, head)
+
+
+def grown_weights(
+    trained: Weights, datasets: Sequence[Dataset], recipe: Recipe, lexicon: Lexicon
+) -> Weights:
+    """`trained`, with the data sets' words and the lexicon's nouns after its own."""
+    torch.manual_seed(recipe.seed)
+    vocabulary = build_vocabulary(datasets, lexicon, recipe.min_word_count, trained.vocabulary)
+    channels = trained.encoder_config.channels
+    decoder = Decoder(trained.decoder_config, channels, len(vocabulary))
+    _copy_rows(trained.decoder, decoder)
+    head = NounHead(channels, len(lexicon.nouns))
+    _copy_rows(trained.head, head)
+    old = len(trained.lexicon.nouns)
+    for tensor, blank in ((head.classify.weight, 0.0), (head.classify.bias, _NEW_NOUN_LOGIT)):
+        assert tensor is not None
+        tensor.data[-1] = tensor.data[old]  # "none" stays last
+        tensor.data[old:-1] = blank
+    return replace(trained, lexicon=lexicon, vocabulary=vocabulary, decoder=decoder, head=head)
+
+
+def _copy_rows(source: nn.Module, target: nn.Module) -> None:
+    larger = target.state_dict()
+    for name, tensor in source.state_dict().items():
+        larger[name][tuple(map(slice, tensor.shape))] = tensor

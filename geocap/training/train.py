@@ -1,0 +1,162 @@
+"""`geocap train`: from data sets to a model file."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+
+import cv2
+import torch
+
+from geocap.errors import DatasetError, SettingsError
+from geocap.model.backbone import chosen_weights, file_digest
+from geocap.model.encoder import Encoder
+from geocap.model.lexicon import Lexicon
+from geocap.model.runtime import choose_device, encoder_key, prepare_encoder
+from geocap.model.weights import Weights, read_weights
+from geocap.output.publish import claim
+from geocap.pipeline.progress import Reporter
+from geocap.pipeline.resume import SavedWork, fingerprint
+from geocap.training.cache import FeatureCache, Views
+from geocap.training.calibrate import calibrate
+from geocap.training.captioner import Captioner
+from geocap.training.dataset import Dataset, load_datasets
+from geocap.training.grounder import Grounder
+from geocap.training.loop import Epoch, fit
+from geocap.training.noun_targets import class_nouns
+from geocap.training.settings import Recipe
+from geocap.training.start import grown_weights, new_weights
+from geocap.training.views import Kind
+
+_SMALL_DATASET = 4000  # images; a larger one is varied enough as it is
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    datasets: Sequence[Path]
+    out: Path
+    recipe: Recipe
+    images: Path | None = None
+    lexicon: Path | None = None
+    init: Path | None = None
+    backbone: str | None = None
+    device: str = "auto"
+    jobs: int | None = None
+    overwrite: bool = False
+
+
+def train(job: Training, reporter: Reporter) -> None:
+    if job.out.suffix != ".safetensors":
+        raise SettingsError("A model's name ends in .safetensors.")
+    torch.set_num_threads(job.jobs or torch.get_num_threads())
+    cv2.setNumThreads(1)
+    inputs = [*job.datasets, *filter(None, (job.init, job.lexicon))]
+    with (
+        claim(job.out, overwrite=job.overwrite, inputs=inputs) as output,
+        claim(job.out.with_suffix(".curves.csv"), overwrite=job.overwrite, inputs=inputs) as curves,
+    ):
+        datasets = load_datasets(job.datasets, job.images)
+        datasets = [d if job.recipe.labels else d.without_labels() for d in datasets]
+        weights = _starting_weights(job, datasets)
+        start = job.init and file_digest(job.init)
+        key = fingerprint(job.recipe, start, weights.lexicon.to_table(), datasets, job.device)
+        with SavedWork(output.work_dir, key) as saved:
+            if saved.resumed:
+                reporter.note("Going on from the last checkpoint.")
+            weights, history = _fit_all(job, datasets, weights, saved, reporter)
+
+        provenance = {
+            "datasets": {d.name: len(d.split("train").examples) for d in datasets},
+            "recipe": asdict(job.recipe),
+            "init": start,
+        }
+        output.staged.write_bytes(replace(weights, provenance=provenance).to_bytes())
+        with curves.staged.open("w", newline="", encoding="utf-8") as file:
+            table = csv.DictWriter(file, [field.name for field in fields(Epoch)])
+            table.writeheader()
+            table.writerows(map(asdict, history))
+        output.publish()
+        curves.publish()
+    reporter.note(f"Wrote {job.out}, and its curves to {curves.path.name}.")
+
+
+def _starting_weights(job: Training, datasets: Sequence[Dataset]) -> Weights:
+    trained = read_weights(job.init) if job.init else None
+    lexicon = Lexicon.read(job.lexicon) if job.lexicon else None
+    if trained:
+        lexicon = trained.lexicon.extended(lexicon) if lexicon else trained.lexicon
+    lexicon = lexicon or Lexicon.read()
+    for dataset in datasets:
+        class_nouns(dataset, lexicon)
+    for split in ("train", "val"):
+        examples = [example for dataset in datasets for example in dataset.split(split).examples]
+        if not any(example.captions or trained for example in examples):
+            raise DatasetError(
+                f"There are no captioned {split} images. Give at least three images with captions, "
+                "or train on labels alone from a model with --init."
+            )
+    taught = [dataset.split("train") for dataset in datasets]
+    if trained:
+        return grown_weights(trained, taught, job.recipe, lexicon)
+    encoder = Encoder(job.recipe.encoder, chosen_weights(job.backbone))
+    return new_weights(taught, job.recipe, encoder.config, lexicon)
+
+
+def _fit_all(
+    job: Training,
+    datasets: Sequence[Dataset],
+    weights: Weights,
+    saved: SavedWork,
+    reporter: Reporter,
+) -> tuple[Weights, list[Epoch]]:
+    recipe, device, history = job.recipe, choose_device(job.device), []
+    weights.decoder.to(device)
+    weights.head.to(device)
+    taught, held = _views(job, datasets, weights, reporter)
+
+    captioner = None
+    if any(example.captions for views in held for example in views.dataset.examples):
+        encoder = None
+        if recipe.encoder.tuned and not job.init:
+            encoder = Encoder(weights.encoder_config, chosen_weights(job.backbone)).to(device)
+        captioner = Captioner(weights, recipe, _whole(taught), _whole(held), encoder)
+        history += fit(captioner.teacher_forcing(), recipe.seed, saved, reporter)
+        if recipe.critical_epochs:
+            history += fit(captioner.self_critical(), recipe.seed, saved, reporter)
+        if encoder:
+            tuned = {name: tensor.cpu() for name, tensor in encoder.tuned_state().items()}
+            weights = replace(weights, tuned=tuned)
+            taught, held = _views(job, datasets, weights, reporter)
+
+    grounder = Grounder(weights, recipe, taught, held, from_trained=bool(job.init))
+    history += fit(grounder.stage(), recipe.seed, saved, reporter)
+    return replace(weights, calibration=calibrate(weights, grounder, captioner, held)), history
+
+
+def _whole(views: Sequence[Views]) -> list[Views]:
+    """Those that their image's captions still describe."""
+    return [item for item in views if item.kind in ("plain", "varied")]
+
+
+def _views(
+    job: Training, datasets: Sequence[Dataset], weights: Weights, reporter: Reporter
+) -> tuple[list[Views], list[Views]]:
+    """Those for training, and those for validation."""
+    plan: list[tuple[Dataset, Kind, int]] = []
+    for dataset in datasets:
+        taught, held = dataset.split("train"), dataset.split("val")
+        varied = job.recipe.varied_views if len(taught.examples) <= _SMALL_DATASET else 0
+        plan += [(taught, "plain", 0), (held, "plain", 0)]
+        plan += [(taught, "varied", draw) for draw in range(varied)]
+        plan += [(taught, "collage", draw) for draw in range(job.recipe.collages)]
+        plan += [(held, "collage", 0)] if job.recipe.collages else []
+
+    device, config = choose_device(job.device), weights.encoder_config
+    encode = prepare_encoder(config, chosen_weights(job.backbone), weights.tuned, device)
+    key = encoder_key(config, weights.tuned) + device.type
+    cache = FeatureCache(encode, key, config, weights.decoder_config, torch.get_num_threads())
+    views = [view for view in cache.all_views(plan, reporter) if len(view)]
+    return (
+        [view for view in views if view.dataset.examples[0].split == "train"],
+        [view for view in views if view.dataset.examples[0].split == "val"],
+    )

@@ -1,0 +1,153 @@
+"""Views: the tiles that training sees, drawn from a data set's images."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from geocap.model.config import SIZE_PX
+from geocap.training import weather
+from geocap.training.dataset import Dataset
+
+# plain: the image as it is. varied: turned and recoloured, so that its captions still hold.
+# crop: a part of it, enlarged. collage: labelled images side by side, at any scale and in any
+# weather, which keeps a noun from leaning on the rest of its tile.
+Kind = Literal["plain", "varied", "crop", "collage"]
+
+# Beside the label values 0 to 255:
+UNLABELLED = -1
+HIDDEN = -2  # by cloud, snow or deep shadow
+
+# Raise this when views are drawn differently, so that cached ones are not reused.
+VIEWS_VERSION = 1
+
+_SNOW_LIES_ON = {"grass", "bare ground", "farmland", "sand"}
+_MIN_PATCH_PX = 40
+
+
+@dataclass(frozen=True)
+class View:
+    picture: weather.Picture
+    values: NDArray[np.int16]  # each pixel's label value
+    sources: NDArray[np.int32]  # the example that each pixel came from
+
+
+def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> View:
+    view = _whole(dataset, index)
+    if kind == "plain":
+        return view
+    view = _turned(view, random)
+    if kind == "collage":
+        view = _collage(view, dataset, random)
+    elif kind == "crop":
+        side = int(SIZE_PX * random.uniform(0.4, 0.75))
+        top, left = random.integers(0, SIZE_PX - side + 1, 2)
+        view = _resized(_part(view, top, left, side), SIZE_PX)
+    strength = 0.5 if kind == "varied" else 1.0
+    picture = weather.recolour(view.picture, random, strength)
+    view = replace(view, picture=picture)
+    if kind == "collage":
+        view = _weathered(view, dataset, random)
+    if kind != "crop":
+        view = replace(view, picture=weather.degrade(view.picture, random, strength))
+    return view
+
+
+def _whole(dataset: Dataset, index: int) -> View:
+    example = dataset.examples[index]
+    picture = example.read_image().astype(np.float32) / 255
+    shape = picture.shape[:2]
+    values = example.read_labels() if example.labels else np.full(shape, UNLABELLED)
+    return _resized(
+        View(picture, values.astype(np.int16), np.full(shape, index, np.int32)), SIZE_PX
+    )
+
+
+def _resized(view: View, side: int) -> View:
+    rows, columns = (((np.arange(side) + 0.5) * n / side).astype(int) for n in view.values.shape)
+    method = cv2.INTER_AREA if side < len(view.values) else cv2.INTER_LINEAR
+    picture = np.asarray(cv2.resize(view.picture, (side, side), interpolation=method), np.float32)
+    return View(picture, view.values[rows][:, columns], view.sources[rows][:, columns])
+
+
+def _picked(view: View, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> View:
+    return View(*(a[rows][:, columns] for a in (view.picture, view.values, view.sources)))
+
+
+def _part(view: View, top: int, left: int, side: int) -> View:
+    return _picked(view, np.arange(top, top + side), np.arange(left, left + side))
+
+
+def _turned(view: View, random: Generator) -> View:
+    turns, step = int(random.integers(4)), int(random.choice([-1, 1]))
+    arrays = (view.picture, view.values, view.sources)
+    return View(*(np.ascontiguousarray(np.rot90(a, turns)[::step]) for a in arrays))
+
+
+def _collage(first: View, dataset: Dataset, random: Generator) -> View:
+    labelled = [index for index, example in enumerate(dataset.examples) if example.labels]
+    side = int(SIZE_PX * np.exp(random.uniform(np.log(0.33), np.log(1.25))))
+    count = SIZE_PX // side + 1
+    if random.random() < 0.15:
+        return _one_class(_tinted(first, random), random)
+    others = (_turned(_whole(dataset, i), random) for i in random.choice(labelled, count**2 - 1))
+    pieces = [_tinted(_resized(piece, side), random) for piece in (first, *others)]
+
+    def joined(name: str) -> NDArray[np.generic]:
+        rows = [pieces[start : start + count] for start in range(0, count**2, count)]
+        return np.vstack([np.hstack([getattr(piece, name) for piece in row]) for row in rows])
+
+    sheet = View(*(np.asarray(joined(n), getattr(first, n).dtype) for n in vars(first)))
+    top, left = random.integers(0, count * side - SIZE_PX + 1, 2)
+    return _part(sheet, top, left, SIZE_PX)
+
+
+def _one_class(view: View, random: Generator) -> View:
+    """The widest patch of one class, mirrored out to a tile: open water, a wood, a great roof."""
+    values, counts = np.unique(view.values, return_counts=True)
+    inside = np.pad(view.values == random.choice(values, p=counts / counts.sum()), 1)
+    room = cv2.distanceTransform(inside.astype(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
+    row, column = divmod(int(room.argmax()), SIZE_PX)
+    half = int(room.max()) - 1
+    if 2 * half < _MIN_PATCH_PX:
+        return view
+    mirrored = np.pad(np.arange(-half, half), (0, SIZE_PX), "reflect")[:SIZE_PX]
+    return _picked(view, row + mirrored, column + mirrored)
+
+
+def _tinted(view: View, random: Generator) -> View:
+    if random.random() > 0.3:
+        return view
+    where = view.values == random.choice(view.values.ravel())
+    return replace(view, picture=weather.tint(view.picture, where, random))
+
+
+def _weathered(view: View, dataset: Dataset, random: Generator) -> View:
+    draw = random.random()
+    if draw < 0.08:
+        picture, opacity = weather.cloud(view.picture, random)
+    elif draw < 0.13:
+        ground = [v for c in dataset.classes if _SNOW_LIES_ON & set(c.nouns) for v in c.values]
+        picture, opacity = weather.snow(view.picture, np.isin(view.values, ground), random)
+    elif draw < 0.17:
+        picture, opacity = weather.shadow(view.picture, random, deep=True)
+    elif draw < 0.25:
+        return replace(view, picture=weather.shadow(view.picture, random, deep=False)[0])
+    elif draw < 0.31:
+        return _with_nodata(view, random)
+    else:
+        return view
+    values = np.select([opacity > 0.7, opacity > 0.45], [HIDDEN, UNLABELLED], view.values)
+    return View(picture, values.astype(np.int16), view.sources)
+
+
+def _with_nodata(view: View, random: Generator) -> View:
+    """A scene's edge, filled as the model fills it."""
+    rows, columns = np.indices(view.values.shape) / SIZE_PX - 0.5
+    angle = random.uniform(0, 2 * np.pi)
+    valid = rows * np.sin(angle) + columns * np.cos(angle) < random.uniform(-0.3, 0.3)
+    picture = np.where(valid[..., None], view.picture, view.picture[valid].mean(0))
+    return View(picture, np.where(valid, view.values, UNLABELLED).astype(np.int16), view.sources)
