@@ -67,9 +67,7 @@ class Model:
                 f"A tile is a uint8 array of (rows, columns, 3), not {image.dtype} {image.shape}. "
                 "geocap.caption takes arrays of any other depth and layout."
             )
-        method = cv2.INTER_AREA if len(image) > SIZE_PX else cv2.INTER_LINEAR
-        tile = np.asarray(cv2.resize(image, (SIZE_PX, SIZE_PX), interpolation=method), np.uint8)
-        return self.read(tile[None], beam=beam)[0].captions[0]
+        return self.read(fit_to_tile(image)[None], beam=beam)[0].captions[0]
 
     def read(
         self,
@@ -133,6 +131,11 @@ class Model:
     def _shares(self, scores: NDArray[np.float32], seen: NDArray[np.bool_]) -> dict[str, float]:
         counts = ((scores[:-1] > 0.5) & seen).sum((1, 2)) / max(1, int(seen.sum()))
         return dict(zip(self.nouns, counts.tolist(), strict=True))
+
+
+def fit_to_tile(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    method = cv2.INTER_AREA if len(image) > SIZE_PX else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(image, (SIZE_PX, SIZE_PX), interpolation=method), np.uint8)
 
 
 @contextmanager

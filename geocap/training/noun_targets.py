@@ -77,6 +77,8 @@ class Supervision:
 
         narrowed = self.allowed & self._named[:, None]
         told = narrowed.any(2)
+        exact = narrowed & ~plain  # "a baseball field with turf" is the field
+        narrowed = np.where(exact.any(2, keepdims=True), exact, narrowed)
         self._preferred = np.where(told[..., None], narrowed, plain)
         self._trust = np.where(told, _NAMED_TRUST, _GUESS_TRUST).astype(np.float32)
 
