@@ -17,6 +17,7 @@ import numpy as np
 import shapely
 from fiona._err import CPLE_BaseError
 from fiona.errors import FionaError
+from numpy.typing import NDArray
 
 from geocap import __version__
 from geocap.errors import VectorError
@@ -26,6 +27,8 @@ FORMAT_TAG = "GEOCAP_FORMAT_VERSION"
 DESCRIPTION = "Made by geocap"  # marks the layers that --overwrite may replace
 STYLE_NAME = "geocap"
 GEOMETRY_COLUMN = "geom"
+
+Column = Sequence[Any] | NDArray[Any]
 
 _HEADER = struct.Struct("<2sBBi4d")  # magic, version, flags, CRS, and min x, max x, min y, max y
 _LITTLE_ENDIAN_WITH_ENVELOPE = 0b11
@@ -75,9 +78,7 @@ class GeoPackage:
         finally:
             self._database.close()
 
-    def append(
-        self, layer: str, geometries: Sequence[Any] | None, columns: Mapping[str, Sequence[Any]]
-    ) -> None:
+    def append(self, layer: str, geometries: Column | None, columns: Mapping[str, Column]) -> None:
         """Add features. `geometries` holds shapely geometries or None; NaN is stored as NULL."""
         values = {
             name: column.tolist() if isinstance(column, np.ndarray) else column

@@ -30,7 +30,7 @@ def write_features(
             _write_tiles(package, plan, block.footprints, crs, summary)
             _write_masks(package, plan, joiner.add(block.box, block.pieces), crs, summary)
         _write_masks(package, plan, list(joiner.finish()), crs, summary)
-    package.set_style(MASKS, masks_style([noun for noun, _ in summary.areas.most_common()]))
+    package.set_style(MASKS, masks_style([noun for noun, _ in summary.largest_first()]))
     package.set_style(TILES, tiles_style())
     return summary
 
@@ -56,8 +56,7 @@ def _write_masks(
     }
     package.append(MASKS, plan.mosaic.frame.to_crs(polygons, crs), columns)
     for piece, area in zip(pieces, areas, strict=True):
-        summary.areas[piece.noun] += area
-        summary.polygons[piece.noun] += 1
+        summary.add(piece.noun, area)
 
 
 def _write_tiles(

@@ -87,7 +87,7 @@ class Job:
     def _write_preview(self, package: Path, path: Path, summary: Summary, workers: Workers) -> None:
         nouns = self.model.nouns
         panels = make_panels(self.plans, package, self.crs, nouns, workers, self.reporter)
-        shares = {noun: summary.share(area) for noun, area in summary.areas.most_common()}
+        shares = {noun: summary.share(area) for noun, area in summary.largest_first()}
         write_preview(path, panels, nouns, shares)
 
     def _raster_grid(self) -> RasterGrid:

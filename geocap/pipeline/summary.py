@@ -14,7 +14,7 @@ class Summary:
     """Totals of a run. Areas are in square metres, or in working pixels when there is no CRS."""
 
     in_metres: bool
-    areas: Counter[str] = field(default_factory=Counter)  # by noun
+    areas: dict[str, float] = field(default_factory=dict)  # by noun
     polygons: Counter[str] = field(default_factory=Counter)  # by noun
     scene_area: float = 0  # of the sheets, inside --bounds and --aoi
     read_area: float = 0  # of the tiles that did not fail
@@ -31,12 +31,19 @@ class Summary:
     def nodata_area(self) -> float:
         return max(self.scene_area - self.read_area - self.failed_area, 0)
 
+    def add(self, noun: str, area: float) -> None:
+        self.areas[noun] = self.areas.get(noun, 0) + area
+        self.polygons[noun] += 1
+
+    def largest_first(self) -> list[tuple[str, float]]:
+        return sorted(self.areas.items(), key=lambda item: -item[1])
+
     def share(self, area: float) -> float:
         return area / (self.read_area + self.failed_area + self.nodata_area or 1)
 
     def table(self) -> str:
         """Area by noun, largest first, and then the ground that has none."""
-        rows = [(noun, area, f"{self.polygons[noun]:,}") for noun, area in self.areas.most_common()]
+        rows = [(noun, area, f"{self.polygons[noun]:,}") for noun, area in self.largest_first()]
         rows += [
             ("(unmapped)", self.unmapped_area, ""),
             ("(nodata)", self.nodata_area, ""),

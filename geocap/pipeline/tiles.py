@@ -4,11 +4,12 @@ import json
 import zlib
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from geocap.imagery.frame import Frame
 from geocap.imagery.grid import Box, Tile
 from geocap.imagery.mosaic import Mosaic
 from geocap.model.reading import MaskSource
@@ -66,7 +67,7 @@ def read_batch(model: "Model", batch: Batch) -> list[TileRecord]:
     """A record for each tile whose core has data."""
     box = reduce(Box.span, (tile.window for tile in batch.tiles))
     pixels = batch.mosaic.read(box.left, box.top, box.width, box.height)
-    records, readable = [], []
+    frame, records, readable = batch.mosaic.frame, [], []
     for tile in batch.tiles:
         core = tile.core.within(box)
         if pixels.failed[core].any():
@@ -77,8 +78,8 @@ def read_batch(model: "Model", batch: Batch) -> list[TileRecord]:
     for start in range(0, len(readable), model.batch_tiles):
         tiles = readable[start : start + model.batch_tiles]
         readings = model.read(
-            np.stack([pixels.rgb[tile.window.within(box)] for tile in tiles]),
-            np.stack([pixels.valid[tile.window.within(box)] for tile in tiles]),
+            np.stack([cut_tile(pixels.rgb, box, tile, frame) for tile in tiles]),
+            np.stack([cut_tile(pixels.valid, box, tile, frame) for tile in tiles]),
             beam=batch.beam,
             masks=batch.masks,
         )
@@ -88,6 +89,22 @@ def read_batch(model: "Model", batch: Batch) -> list[TileRecord]:
             sheets = pixels.sheet[tile.core.within(box)]
             records.append(TileRecord(tile, sheets, None, caption, top_scores(reading.scores)))
     return records
+
+
+def cut_tile(array: NDArray[Any], box: Box, tile: Tile, frame: Frame) -> NDArray[Any]:
+    """A tile's window of an array that covers `box`, mirrored where it overhangs the frame.
+
+    Even a strip of flat fill one pixel wide looks to the model like the edge of a field.
+    """
+    inside = tile.window.overlap(Box(0, 0, frame.width, frame.height))
+    if inside == tile.window:
+        return array[inside.within(box)]
+    beyond = [
+        (0, tile.window.bottom - inside.bottom),
+        (0, tile.window.right - inside.right),
+        (0, 0),
+    ]
+    return np.pad(array[inside.within(box)], beyond[: array.ndim], "symmetric")
 
 
 def read_packed(model: "Model", batch: Batch) -> dict[int, bytes]:

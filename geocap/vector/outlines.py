@@ -31,7 +31,7 @@ def outline(
     ids = -1 - padded.astype(np.int32)
     ids[1:-1, 1:-1] = patches.ids
     kinds = _classify(ids, patches.labels >= FAILED)
-    rings = Rings(*_trace(ids, kinds, 4 * np.count_nonzero(kinds)))
+    rings = Rings(*_trace(ids, kinds, 4 * int(np.count_nonzero(kinds))))
     if tolerance_px > 0:
         kept = simplify(rings, kinds, patches.sizes_px, tolerance_px, min_px)
     else:

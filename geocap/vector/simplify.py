@@ -37,7 +37,7 @@ def simplify(
     tolerances = np.minimum(tolerance_px, _WIDTH_SHARE * np.sqrt(sizes_px))
     spare_px = (sizes_px - min_px).astype(float)
     _simplify_rings(*rings, kinds, kept, tolerances, spare_px)
-    return kept[rings.points[:, 1], rings.points[:, 0]]
+    return np.asarray(kept[rings.points[:, 1], rings.points[:, 0]])
 
 
 @njit(cache=True, nogil=True)
