@@ -2,11 +2,12 @@
 
 import re
 import threading
+import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
@@ -42,6 +43,7 @@ _NETWORK_OPTIONS = {
 _REMOTE = re.compile(r"(?i)^(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az|adls|oss|swift)")
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"\?[^\s'\"]*[^\s'\",:.]")
+_IN_MEMORY = "geocap-image"
 _lock = threading.Lock()
 
 
@@ -62,6 +64,8 @@ class Source:
     address: str = field(default="", repr=False)  # an absolute path, or a URL with its secrets
     data: bytes | None = field(default=None, repr=False)  # instead of an address
     drivers: tuple[str, ...] | None = None  # the only formats to accept
+    # With `data`: world files and the like, by what follows the stem in their names.
+    sidecars: tuple[tuple[str, bytes], ...] = field(default=(), repr=False)
 
     @property
     def remote(self) -> bool:
@@ -74,7 +78,7 @@ class Source:
         text = str(error)
         if self.remote and (query := self.address.partition("?")[2]):
             text = text.replace(f"?{query}", "").replace(f"?{unquote(query)}", "")
-        text = re.sub(r"/vsimem/\S*|\b[0-9a-f-]{36}\.\w*:?", "", without_secrets(text))
+        text = re.sub(rf"\S*{_IN_MEMORY}\S*", "", without_secrets(text))
         text = re.sub(r"\(this (error|warning) can be turned.*", "", text)
         return " ".join(text.split()).rstrip(".")
 
@@ -124,7 +128,10 @@ def open_dataset(source: Source, stack: ExitStack, overview: int | None = None) 
     """Open the source until the stack closes. Call it under `gdal_settings`."""
     address = source.address
     if source.data is not None:
-        address = stack.enter_context(MemoryFile(source.data, ext="")).name
+        folder, suffix = str(uuid.uuid4()), PurePath(source.name).suffix.lower()
+        for ending, data in (*source.sidecars, (suffix if source.drivers else "", source.data)):
+            file = MemoryFile(data, dirname=folder, filename=f"{_IN_MEMORY}{ending}")
+            address = stack.enter_context(file).name
     options = {} if overview is None else {"OVERVIEW_LEVEL": overview}
     drivers = source.drivers and list(source.drivers)
     try:
@@ -146,7 +153,7 @@ def opened(source: Source, overview: int | None = None) -> Iterator[Any]:
 
 def _refusal(source: Source, complaint: str) -> str:
     name = source.name
-    if kind := {".ecw": "ECW", ".sid": "MrSID"}.get(Path(name).suffix.lower()):
+    if kind := {".ecw": "ECW", ".sid": "MrSID"}.get(PurePath(name).suffix.lower()):
         return (
             f"{name} is {kind}, a proprietary format that geocap cannot read. Convert it to "
             "GeoTIFF with a program that can: QGIS's Export > Save As, or "

@@ -6,43 +6,63 @@ and for a short way on from there. The rule looks no further than `REACH_PX`, so
 does not depend on the window that it is read in.
 """
 
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geocap.imagery.decode import BLACK, FAILED, GROUND, MISSING
+from geocap.imagery.decode import BLACK, GROUND, MISSING
 
 _SQUARE_PX = 63
 # How far a collar is followed into the narrow corners that the square cannot enter.
-_CORNER_PX = 24
+_CORNER_PX = 16
 # Lossy compression smears a collar's edge over one of its blocks, up to about this brightness.
-RINGING_PX, _RINGING_LEVEL = 12, 20
-REACH_PX = _SQUARE_PX + _CORNER_PX + RINGING_PX
+_RINGING_PX, _RINGING_LEVEL = 8, 20
+# Dark ground that is wider than this is water or shadow, and not such a smear.
+_DARK_GROUND_PX = 17
+GROWTH_PX = _CORNER_PX + _RINGING_PX
+REACH_PX = _SQUARE_PX + _SQUARE_PX // 2 + GROWTH_PX + _DARK_GROUND_PX
 
 
-def may_hold_collar(pixels: NDArray[np.uint8]) -> bool:
-    return bool((pixels[..., 3] == BLACK).any())
+def find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
+    """The black that is surely collar, if the window is the whole sheet. None if there is none.
 
-
-def remove_collar(pixels: NDArray[np.uint8], lossy: bool) -> None:
-    """Mark the collar as missing in (rows, columns, colour and state). Beyond the edge is void."""
-    state = np.ascontiguousarray(pixels[..., 3])
+    In a smaller window it may find too much, but never misses a seed that has its black in view.
+    """
     black = (state == BLACK).view(np.uint8)
-    void = ((state != GROUND) & (state != FAILED)).view(np.uint8)
-    pad = _SQUARE_PX // 2
-    void = cv2.copyMakeBorder(void, pad, pad, pad, pad, cv2.BORDER_CONSTANT, value=[1])
-    square = np.ones((_SQUARE_PX, _SQUARE_PX), np.uint8)
-    collar = cv2.morphologyEx(void, cv2.MORPH_OPEN, square)[pad:-pad, pad:-pad] & black
-    if not collar.any():
+    if not black.any():
+        return None
+    void = _opened(black | (state == MISSING), _SQUARE_PX, beyond=1)
+    seeds = void & black
+    return seeds if seeds.any() else None
+
+
+def remove_collar(pixels: NDArray[np.uint8]) -> None:
+    """Mark the collar as missing in (rows, columns, colour and state)."""
+    state = np.ascontiguousarray(pixels[..., 3])
+    seeds = find_seeds(state)
+    if seeds is None:
         return
-    collar = _grow(collar, black, _CORNER_PX)
-    if lossy:
-        dark = cv2.inRange(pixels, (0, 0, 0, BLACK), (*[_RINGING_LEVEL] * 3, GROUND)) & 1
-        collar = _grow(collar, dark, RINGING_PX)
-    pixels[collar.view(bool)] = MISSING
+    # A square can touch the sheet at a corner alone, and a speck of shadow there is no collar.
+    size = (_SQUARE_PX, _SQUARE_PX)
+    nearby = cv2.boxFilter(seeds, cv2.CV_16U, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    collar = _grow(seeds & (nearby >= _SQUARE_PX // 2), (state == BLACK).view(np.uint8), _CORNER_PX)
+    dark = cv2.inRange(pixels, (0, 0, 0, BLACK), (*[_RINGING_LEVEL] * 3, GROUND)) & 1
+    dark_ground = _opened(dark > collar, _DARK_GROUND_PX, beyond=0)
+    collar = _grow(collar, dark ^ dark_ground, _RINGING_PX)
+    np.copyto(pixels.view(np.uint32)[..., 0], MISSING, where=collar.view(bool))
 
 
-def _grow(seed: NDArray[np.uint8], through: NDArray[np.uint8], steps: int) -> NDArray[np.uint8]:
+def _opened(mask: NDArray[Any], side: int, beyond: int) -> NDArray[Any]:
+    """The part of a mask that whole squares cover, taking it to be `beyond` past its edges."""
+    pad = side // 2
+    padded = np.pad(mask.view(np.uint8), pad, constant_values=beyond)
+    square = np.ones((side, side), np.uint8)
+    return cv2.morphologyEx(padded, cv2.MORPH_OPEN, square)[pad:-pad, pad:-pad]
+
+
+def _grow(seed: NDArray[Any], through: NDArray[Any], steps: int) -> NDArray[Any]:
     for _ in range(steps):
         grown = cv2.dilate(seed, np.ones((3, 3), np.uint8)) & through
         if np.array_equal(grown, seed):

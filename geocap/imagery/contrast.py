@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 
 # Fractions, such as reflectances, stay under this.
 UNIT_RANGE = 2.0
+# Lossy compression leaves black a count or two from zero.
+_BLACK = 2.5
 # The median brightness of ordinary aerial photographs, and the most gamma used to reach it.
 _MIDDLE = 0.4
-_STRONGEST_GAMMA = 0.55
+_STRONGEST_GAMMA = 0.5
+_PERCENTILES = (0.5, 50, 97, 99.5)
 # The darkest and brightest pixels are put a little inside the range, as in a photograph.
-_DARK_PERCENT, _BRIGHT_PERCENT = 0.5, 99.5
 _FOOT, _HEADROOM = 0.02, 1.1
 # The gain is bounded twice. Haze is at most this share of the brightest band's median, ...
 _MOST_HAZE = 0.75
@@ -29,13 +31,18 @@ class Contrast:
     low: tuple[float, ...] = (0.0,)
     span: float = 255.0
     gamma: float = 1.0
-    photograph: bool = True  # whether the values are 8-bit ones, perhaps multiplied up
+    black: float = _BLACK  # values this near to zero may be a collar
 
     def __str__(self) -> str:
         if self == Contrast():
             return "8-bit values, unchanged"
         text = f"values {min(self.low):.4g} to {max(self.low) + self.span:.5g} scaled to 8 bits"
         return text if self.gamma == 1 else f"{text}, with gamma {self.gamma:.2f}"
+
+    def is_black(self, planes: NDArray[Any]) -> NDArray[np.bool_]:
+        if planes.dtype == np.uint8:
+            return np.asarray(planes.max(axis=0) <= int(self.black))
+        return np.asarray(np.abs(planes).max(axis=0) <= self.black)
 
     def apply(self, planes: NDArray[Any]) -> NDArray[np.uint8]:
         """(bands, rows, columns) of finite values, as 8 bits."""
@@ -61,11 +68,13 @@ def fit_contrast(sample: NDArray[np.float32]) -> Contrast:
     # The slack is for the overshoot of 8-bit values that were resampled as floats.
     if not fractional and least >= -8 and most <= (270 if (sample % 1).any() else 255):
         return Contrast()
-    return _multiplied_up(sample) or _stretch(sample, fractional)
+    if photograph := _multiplied_up(sample):
+        return photograph
+    return _stretch(sample if fractional else sample[:, ~Contrast().is_black(sample)], fractional)
 
 
 def _multiplied_up(sample: NDArray[np.float32]) -> Contrast | None:
-    """Undo the scaling of a photograph saved with more bits, which shows as evenly spaced values."""
+    """Undo the scaling of a photograph saved with more bits: its values are evenly spaced."""
     levels = np.unique(sample).astype(np.float64)
     if not 16 <= len(levels) <= 256:
         return None
@@ -78,33 +87,27 @@ def _multiplied_up(sample: NDArray[np.float32]) -> Contrast | None:
         return None
     if levels[0] >= 0 and levels[-1] / step < 256.5:
         top = min(255, round(levels[-1] / step))
-        contrast = Contrast((0.0,), float(levels[-1] / top * 255))
+        contrast = Contrast((0.0,), float(levels[-1] / top * 255), black=float(_BLACK * step))
     else:  # an offset was added too, of unknown size: centre the values
         low = levels[0] - step * ((255 - counts.sum()) // 2)
-        contrast = Contrast((float(low),), float(255 * step))
+        contrast = Contrast((float(low),), float(255 * step), black=0.0)
     # Reflectances stored in coarse steps are evenly spaced too, but far darker than a photograph.
     return contrast if np.median(sample) - contrast.low[0] > 15 * step else None
 
 
 def _stretch(sample: NDArray[np.float32], fractional: bool) -> Contrast:
-    """Take off the haze in each band, then give all bands one gain, which keeps hues as they are."""
-    dark, median, bright = np.percentile(sample, [_DARK_PERCENT, 50, _BRIGHT_PERCENT], axis=1)
+    """Take off the haze in each band, then give all bands one gain, which keeps their hues."""
+    dark, median, light, bright = np.percentile(sample, _PERCENTILES, axis=1)
+    least = _LEAST_FRACTION if fractional else _LEAST_COUNTS
     # In a scene of one cover, the darkest pixel is that cover and not haze. Take less off every
     # band alike, so that the cover keeps its colour.
     hazy = np.maximum(dark, 0)
     share = min(1.0, _MOST_HAZE * median.max() / hazy.max()) if hazy.max() > 0 else 1.0
     low = np.minimum(dark, hazy * max(share, 0))
     middle = float((median - low).mean())
-    span = max(
-        float((bright - low).max()) * _HEADROOM,
-        middle / _MIDDLE,
-        _LEAST_FRACTION if fractional else _LEAST_COUNTS,
-    )
+    # Glints and small clouds must not leave the ground dark: if need be, they burn out.
+    well_lit = max(middle / _MIDDLE ** (1 / _STRONGEST_GAMMA), float((light - low).max()))
+    span = max(min(float((bright - low).max()) * _HEADROOM, well_lit), middle / _MIDDLE, least)
     low, middle, span = low - _FOOT * span, middle + _FOOT * span, span * (1 + _FOOT)
-    # Clouds and glints must not leave the ground dark: let them burn out.
-    span = max(
-        min(span, middle / _MIDDLE ** (1 / _STRONGEST_GAMMA)),
-        _LEAST_FRACTION if fractional else _LEAST_COUNTS,
-    )
     gamma = min(1.0, max(_STRONGEST_GAMMA, math.log(_MIDDLE) / math.log(middle / span)))
-    return Contrast(tuple(low.tolist()), span, gamma, photograph=False)
+    return Contrast(tuple(low.tolist()), span, gamma, 0.0 if fractional else _BLACK)

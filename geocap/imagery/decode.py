@@ -19,8 +19,6 @@ from geocap.imagery.sheet import Sheet
 
 # A pixel's state, held as its fourth channel. BLACK may be a collar or may be ground.
 MISSING, FAILED, BLACK, GROUND = 0, 1, 2, 3
-# Lossy compression leaves black this far from zero.
-_BLACK_LEVEL = 2
 # Source pixels decoded at a time.
 _CHUNK_PX = 1 << 21
 _NETWORK_PAUSES_S = (0.5, 2.0)
@@ -100,8 +98,7 @@ class Decoder:
         if len(colour) == 1 and len(contrast.low) == 3:
             colour = colour.repeat(3, axis=0)
         rgb = contrast.apply(colour)
-        black = rgb.max(axis=0) <= _BLACK_LEVEL if contrast.photograph else ~colour.any(axis=0)
-        state = state - (black & (state == GROUND))
+        state = state - (contrast.is_black(colour) & (state == GROUND))
         return cv2.merge([*(list(rgb) * (3 // len(rgb))), state])
 
     def _salvage(self, rows: range, columns: range) -> tuple[NDArray[Any], NDArray[np.uint8]]:
@@ -126,7 +123,7 @@ class Decoder:
         return np.zeros((planes, *shape), np.uint8), np.full(shape, FAILED, np.uint8)
 
     def _fetch(self, rows: range, columns: range) -> tuple[NDArray[Any], NDArray[np.uint8]]:
-        """Read a window. A server's failure is not corruption: it is retried, then stops the run."""
+        """A server's failure is not corruption: it is retried, and then stops the run."""
         source = self._sheet.source
         window = Window(columns.start, rows.start, len(columns), len(rows))
         for pause_s in (*_NETWORK_PAUSES_S, None):

@@ -128,7 +128,8 @@ def fit_frame(
     step = pixel / unit
     if isinstance(first.model, Affine) and first.model.b == first.model.d == 0:
         own = np.abs([first.model.a, first.model.e])
-        if (np.abs(step / own - 1) < _SNAP).all():
+        fitted = abs(float((extent / step).max()) - model.size_px) < 0.5  # to just one tile
+        if not fitted and (np.abs(step / own - 1) < _SNAP).all():
             step = own
     # The step then gives a little, so that the grid ends exactly where the imagery does.
     width, height = (max(1, round(count)) for count in (extent / step).tolist())

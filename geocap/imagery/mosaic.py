@@ -14,6 +14,9 @@ from geocap.imagery.frame import Frame
 from geocap.imagery.resample import Layer
 from geocap.imagery.spool import drop_spools
 
+# An outline is straight between its points, and a sheet's edge in another CRS is not quite.
+_SLACK_PX = 3
+
 
 @dataclass(frozen=True)
 class Pixels:
@@ -41,6 +44,11 @@ class Mosaic:
     def names(self) -> tuple[str, ...]:
         return tuple(layer.level.sheet.source.name for layer in self.layers)
 
+    @cached_property
+    def outline(self) -> shapely.Geometry:
+        """Where the sheets lie, with their nodata, in the frame's pixels."""
+        return shapely.union_all([layer.outline for layer in self.layers])
+
     @property
     def files(self) -> tuple[Path, ...]:
         return tuple(path for layer in self.layers for path in layer.level.sheet.files)
@@ -61,7 +69,7 @@ class Mosaic:
         right, bottom = min(col + width, self.frame.width), min(row + height, self.frame.height)
         if right <= max(col, 0) or bottom <= max(row, 0):
             return []
-        box = shapely.box(max(col, 0), max(row, 0), right, bottom)
+        box = shapely.box(col - _SLACK_PX, row - _SLACK_PX, right + _SLACK_PX, bottom + _SLACK_PX)
         hits = shapely.intersects([layer.outline for layer in self.layers], box)
         return [int(i) for i in np.flatnonzero(hits)]
 
@@ -72,14 +80,17 @@ class Mosaic:
         sheet = np.full((height, width), -1, np.int32)
         errors = {}
         for i in self._sheets_in(col, row, width, height):
-            left, top, right, bottom = map(int, self.layers[i].outline.bounds)
-            rows = range(max(row, top, 0), min(row + height, bottom + 1, self.frame.height))
-            columns = range(max(col, left, 0), min(col + width, right + 1, self.frame.width))
+            left, top, right, bottom = (
+                np.floor(self.layers[i].outline.bounds).astype(int)
+                + _SLACK_PX * np.array([-1, -1, 1, 1])
+            ).tolist()
+            rows = range(max(row, top, 0), min(row + height, bottom, self.frame.height))
+            columns = range(max(col, left, 0), min(col + width, right, self.frame.width))
             part = np.s_[
                 rows.start - row : rows.stop - row, columns.start - col : columns.stop - col
             ]
             free = sheet[part] < 0
-            if not free.any():
+            if not (rows and columns and free.any()):
                 continue
             patch = self.layers[i].read(self.frame, f"{self.fingerprint}/{i}", rows, columns)
             if patch is None:

@@ -1,5 +1,6 @@
 """Where a sheet's pixels lie: by a geotransform, by control points or by RPCs."""
 
+import math
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,13 +13,13 @@ from rasterio.control import GroundControlPoint
 from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 
-from geocap.errors import SceneError, SettingsError
 from geocap.imagery import ground
+from geocap.imagery.access import GDAL_ERRORS
 from geocap.imagery.ground import Points
 
 # Where QGIS draws a picture that has no georeferencing.
 PICTURE = Affine.scale(1, -1)
-_MAX_PRJ_BYTES = 1 << 16
+_MAX_PRJ_BYTES = 1 << 20
 
 
 def apply(transform: Affine, points: Points) -> Points:
@@ -94,7 +95,10 @@ class Placement:
 
     def pixel_size(self) -> float:
         """The side of a square as large as the middle pixel: in metres, if there is a CRS."""
-        corners = self.to_map(self.centre + np.array([[0, 0], [0, 0], [1, 0], [0, 1]]))
+        try:
+            corners = self.to_map(self.centre + np.array([[0, 0], [0, 0], [1, 0], [0, 1]]))
+        except GDAL_ERRORS:  # control points that lie on one line
+            return math.nan
         start, end = corners[:2], corners[2:]
         sides = end - start if self.crs is None else ground.offsets_m(start, end, self.crs)
         return float(np.sqrt(ground.cross(sides[:1], sides[1:])[0]))
@@ -136,14 +140,6 @@ def read_placement(dataset: Any) -> Placement:
 def prj_beside(path: Path) -> Path | None:
     """The .prj file of a picture with a world file. GIS programs write one, but GDAL ignores it."""
     candidates = (path.with_suffix(".prj"), path.with_suffix(".PRJ"))
-    return next((prj for prj in candidates if prj.is_file()), None)
-
-
-def read_prj(prj: Path) -> str:
-    try:
-        with prj.open(encoding="utf-8-sig", errors="replace") as file:
-            return ground.parse_crs(file.read(_MAX_PRJ_BYTES).strip())
-    except (OSError, SettingsError):
-        raise SceneError(
-            f"{prj} cannot be read as a CRS. Give the CRS with --crs, as in --crs EPSG:32633."
-        ) from None
+    return next(
+        (prj for prj in candidates if prj.is_file() and prj.stat().st_size < _MAX_PRJ_BYTES), None
+    )

@@ -39,9 +39,7 @@ class Layer:
 
     level: Level
     outline: shapely.Geometry  # in the frame's pixels
-    scale: tuple[
-        float, float
-    ]  # the level's pixels in one of the frame's: along rows, along columns
+    scale: tuple[float, float]  # the level's pixels in one of the frame's: down, across
 
     def read(self, frame: Frame, key: str, rows: range, columns: range) -> Patch | None:
         """A window of the frame; None if nothing of the sheet is there."""
@@ -111,7 +109,7 @@ class Layer:
 
 
 def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
-    """Choose the smallest form of the sheet that still has all the detail that the frame can hold."""
+    """Choose the smallest form of the sheet that has all the detail that the frame can hold."""
     place, storage = sheet.placement, sheet.storage
     near_x = apply(frame.transform, np.array([[frame.width / 2, 0]]))[0, 0]
     corner = place.centre + np.array([[0, 0], [0, 1], [1, 0]])
@@ -126,10 +124,11 @@ def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
         with opened(sheet.source, overview) as dataset:
             scale, shape = scale * dataset.shape / shape, dataset.shape
     tall, wide = (max(1, math.floor(s * 1.01)) for s in scale)
-    outline = shapely.multipoints(apply(~frame.transform, place.outline(frame.crs, near_x)))
+    ring = apply(~frame.transform, place.outline(frame.crs, near_x))
+    outline = shapely.make_valid(shapely.Polygon(ring).simplify(1e-3), method="structure")
     return Layer(
         Level(sheet, contrast, overview, shape, (tall, wide)),
-        shapely.buffer(outline.convex_hull, 2, join_style="mitre").simplify(0.5),
+        outline,
         (float(scale[0] / tall), float(scale[1] / wide)),
     )
 
@@ -142,18 +141,21 @@ def _span(places: NDArray[Any], size: int) -> range:
 
 def _without_collar(level: Level, key: str, rows: range, columns: range) -> Patch:
     """Read a window, and with it as much around as it takes to tell collar from shadow."""
-    lossy = level.sheet.storage.lossy and level.contrast.photograph
-    for margin in (collar.RINGING_PX * lossy, collar.REACH_PX):
+    for margin in (collar.GROWTH_PX, collar.REACH_PX):
         top, left = max(0, rows.start - margin), max(0, columns.start - margin)
-        patch = read_patch(
-            level,
-            key,
-            range(top, min(level.height, rows.stop + margin)),
-            range(left, min(level.width, columns.stop + margin)),
+        bottom, right = (
+            min(level.height, rows.stop + margin),
+            min(level.width, columns.stop + margin),
         )
-        if margin == collar.REACH_PX:
-            collar.remove_collar(patch.pixels, lossy)
-        elif not collar.may_hold_collar(patch.pixels):
+        patch = read_patch(level, key, range(top, bottom), range(left, right))
+        state = np.ascontiguousarray(patch.pixels[..., 3])
+        if margin == collar.REACH_PX or state.shape == (level.height, level.width):
+            collar.remove_collar(patch.pixels)
+            break
+        if state.min() == state.max() == BLACK:  # which spares empty blocks the rest
+            patch.pixels[:] = MISSING
+            break
+        if collar.find_seeds(state) is None:
             break
     window = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
     return Patch(patch.pixels[window], patch.error)

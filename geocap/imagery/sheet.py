@@ -1,6 +1,7 @@
 """One raster, inspected once: all that is needed to read it later, in any process."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,17 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geocap.errors import SceneError
+from geocap.errors import SceneError, SettingsError
 from geocap.imagery import ground
 from geocap.imagery.access import GDAL_ERRORS, Source, is_remote, opened, without_secrets
 from geocap.imagery.bands import Bands, choose_bands
 from geocap.imagery.options import ReadOptions
-from geocap.imagery.placement import Placement, prj_beside, read_placement, read_prj
+from geocap.imagery.placement import Placement, prj_beside, read_placement
 from geocap.imagery.sample import sample_pixels
 
 # Formats that can only be decoded from the top down.
 _SEQUENTIAL = ("JPEG", "PNG")
-_LOSSY = ("JPEG", "WEBP", "JP2", "JXL")
 _REMOTE_SAMPLE = 1 << 12
 # A sample with fewer valid pixels than this share is taken again, more evenly.
 _SPARSE = 0.02
@@ -34,7 +34,6 @@ class Storage:
     overviews: tuple[float, ...]  # how many times smaller each is
     averaged: bool  # whether the overviews are the codec's own, and so never aliased
     sequential: bool
-    lossy: bool
     eight_bit: bool
 
 
@@ -47,37 +46,51 @@ class Sheet:
     files: tuple[Path, ...]  # the local ones, sidecars and the sources of a VRT included
     version: str  # changes when any of the sheet's data does
     remote: bool  # whether any of it is on a server
+    is_result: bool  # whether it is a raster of nouns that geocap wrote
 
 
-def inspect_sheet(source: Source, options: ReadOptions) -> Sheet:
+def inspect_sheet(source: Source, options: ReadOptions, max_side_px: int | None = None) -> Sheet:
+    """`max_side_px` is for an image that must be one tile: a larger one is refused unread."""
     try:
         with opened(source) as dataset:
-            return describe(dataset, source, options)
-    except GDAL_ERRORS as error:
+            # A small TIFF can claim blocks, or bands, that would take gigabytes to decode.
+            block_px = max(math.prod(shape) for shape in dataset.block_shapes or [(0,)])
+            if max_side_px and (
+                max(dataset.shape) > max_side_px or block_px * dataset.count > 8 * max_side_px**2
+            ):
+                raise SceneError(
+                    f"{source.name} is too large to be one tile, at {dataset.width:,} by "
+                    f"{dataset.height:,} pixels (the limit is {max_side_px:,} a side). "
+                    "Map it with `geocap run`."
+                )
+            return _describe(dataset, source, options)
+    except (*GDAL_ERRORS, OSError, ValueError) as error:
         raise SceneError(
             f"{source.name} is damaged ({source.explain(error)}). Get a fresh copy of it."
         ) from None
 
 
-def describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
+def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
     if not dataset.count:
         inner = [without_secrets(name) for name in dataset.subdatasets]
         remedy = f"Name one of its parts, such as {inner[0]}" if inner else "Give a raster"
         raise SceneError(f"{source.name} has no bands of its own. {remedy}.")
+    if source.drivers and dataset.tags(ns="OVERVIEWS"):
+        raise SceneError(f"{source.name} takes its overviews from another file. Save it afresh.")
     bands = choose_bands(dataset, source.name, options.bidx)
     parts = dict(_parts(dataset, {dataset.name}))
     remote = source.remote or any(is_remote(part) for part in parts)
     files = [Path(part) for part in parts if not is_remote(part) and Path(part).is_file()]
     placement = read_placement(dataset)
     if placement.located and placement.crs is None:
-        prj = prj_beside(Path(source.address)) if files and source.address else None
-        if prj:
-            files.append(prj)
-            try:
-                placement = placement.with_crs(read_prj(prj))
-            except SceneError:
-                if not options.crs:
-                    raise
+        prj = dict(source.sidecars).get(".prj")
+        if files and source.address and (path := prj_beside(Path(source.address))):
+            files.append(path)
+            prj = path.read_bytes()
+        with suppress(SettingsError):  # the sheet is then refused for having no CRS
+            if prj:
+                text = prj.decode("utf-8-sig", "replace").strip()
+                placement = placement.with_crs(ground.parse_crs(text))
         if options.crs:
             placement = placement.with_crs(ground.parse_crs(options.crs))
     version = hashlib.sha256(source.data or source.name.encode())
@@ -88,28 +101,28 @@ def describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
     if remote:  # GDAL does not pass on the server's ETag, so the pixels have to stand for it
         version.update(sample_pixels(dataset, bands.indexes, _REMOTE_SAMPLE).tobytes())
     first = bands.colour[0]
+    formats = [driver for driver in parts.values() if driver not in ("", "VRT")]
     storage = Storage(
         block=dataset.block_shapes[first - 1],
         overviews=tuple(dataset.overviews(first)),
         averaged=dataset.driver.startswith(("JPEG", "JP2")),
-        sequential=any(codec.startswith(_SEQUENTIAL) for codec in parts.values())
-        and len([codec for codec in parts.values() if codec]) == 1,
-        lossy=any(word in codec for codec in parts.values() for word in _LOSSY),
+        sequential=len(formats) == 1 and formats[0] in _SEQUENTIAL,
         eight_bit=dataset.dtypes[first - 1] == "uint8" or bands.palette is not None,
     )
-    return Sheet(source, placement, bands, storage, tuple(files), version.hexdigest(), remote)
+    is_result = bands.palette is not None and dataset.descriptions == ("noun",)
+    return Sheet(
+        source, placement, bands, storage, tuple(files), version.hexdigest(), remote, is_result
+    )
 
 
 def _parts(dataset: Any, seen: set[str]) -> Iterator[tuple[str, str]]:
-    """Every file behind a dataset, with its format and compression if it holds pixels."""
-    compression = dataset.tags(ns="IMAGE_STRUCTURE").get("COMPRESSION", "")
-    virtual = dataset.driver == "VRT"
-    yield dataset.name, "" if virtual else f"{dataset.driver} {compression}"
+    """Every file behind a dataset, with its format if it is a raster."""
+    yield dataset.name, dataset.driver
     for name in dataset.files:
         if name not in seen:
             seen.add(name)
             yield name, ""
-            if virtual and not is_remote(name):
+            if dataset.driver == "VRT" and not is_remote(name):
                 with suppress(SceneError), opened(Source(name, name)) as part:
                     yield from _parts(part, seen)
 
