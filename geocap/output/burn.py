@@ -20,7 +20,7 @@ _FEATURES_AT_ONCE = 500
 def burn(package: Path, nouns: Sequence[str], transform: Affine, shape: tuple[int, int]) -> Labels:
     """The label at each pixel's centre, on a grid that `transform` puts in the result's CRS."""
     labels = np.full(shape, NODATA, np.uint8)
-    corners = [transform * (x, y) for x in (0, shape[1]) for y in (0, shape[0])]
+    corners = [transform @ (x, y) for x in (0, shape[1]) for y in (0, shape[0])]
     bounds = shapely.MultiPoint(corners).bounds
     values = {noun: label for label, noun in enumerate(nouns, 1)}
     with closing(sqlite3.connect(package)) as database:

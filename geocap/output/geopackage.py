@@ -24,6 +24,7 @@ from geocap.errors import VectorError
 
 FORMAT_VERSION = 1
 FORMAT_TAG = "GEOCAP_FORMAT_VERSION"
+STAMP = {FORMAT_TAG: str(FORMAT_VERSION), "GEOCAP_VERSION": __version__}
 DESCRIPTION = "Made by geocap"  # marks the layers that --overwrite may replace
 STYLE_NAME = "geocap"
 GEOMETRY_COLUMN = "geom"
@@ -61,9 +62,8 @@ class GeoPackage:
     """A new file. It is whole only after `with` ends, so build it aside and then publish it."""
 
     def __init__(self, path: Path, layers: Sequence[Layer], metadata: Mapping[str, str]) -> None:
-        tags = {FORMAT_TAG: str(FORMAT_VERSION), "GEOCAP_VERSION": __version__, **metadata}
         for layer in layers:
-            _create_layer(path, layer, tags)
+            _create_layer(path, layer, {**STAMP, **metadata})
         self._database = connect(path)
         self._database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
         self._srs_ids = dict(self._database.execute("SELECT table_name, srs_id FROM gpkg_contents"))

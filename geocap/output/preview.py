@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 
 from geocap.output.colours import noun_colour
+from geocap.output.geopackage import STAMP
 from geocap.output.raster import FAILED_COLOUR
 from geocap.vector.labels import FAILED, NODATA, UNMAPPED, Labels
 
@@ -57,7 +59,10 @@ def write_preview(
         y = _MARGIN_PX + number * _LINE_PX
         draw.rectangle((legend_x, y, legend_x + _FONT_PX + 2, y + _FONT_PX + 2), colour, "grey")
         draw.text((legend_x + _LINE_PX, y), text, "black", font)
-    page.save(path, "PNG", compress_level=3)
+    stamp = PngInfo()
+    for key, value in STAMP.items():
+        stamp.add_text(key, value)
+    page.save(path, "PNG", compress_level=3, pnginfo=stamp)
 
 
 def _columns(panels: int) -> int:

@@ -1,6 +1,7 @@
 """The nouns as a GeoTIFF with a colour table and class names."""
 
 import math
+import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +12,13 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import rasterio
 from affine import Affine
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from geocap.errors import SettingsError
 from geocap.output.burn import burn
 from geocap.output.colours import noun_colour
+from geocap.output.geopackage import FORMAT_TAG, STAMP
 from geocap.vector.labels import FAILED, NODATA, UNMAPPED
 
 MAX_PIXELS = 10**12  # beyond this the file's index of blocks alone is over 60 MB
@@ -39,7 +42,7 @@ class RasterGrid:
         boxes = []
         for area in areas:
             west, south, east, north = area.bounds
-            starts, stops = ~transform * (west, north), ~transform * (east, south)
+            starts, stops = ~transform @ (west, north), ~transform @ (east, south)
             boxes.append(
                 [math.floor(round(one, 3)) for one in starts]
                 + [math.ceil(round(one, 3)) for one in stops]
@@ -60,7 +63,7 @@ class RasterGrid:
             Window(column, row, _WINDOW_PX, _WINDOW_PX).intersection(whole)
             for row, column in sorted(corners)
         )
-        return cls(transform * Affine.translation(x, y), whole.width, whole.height, windows)
+        return cls(transform @ Affine.translation(x, y), whole.width, whole.height, windows)
 
 
 def write_raster(
@@ -91,10 +94,11 @@ def write_raster(
     with rasterio.Env(GDAL_CACHEMAX=4 * _WINDOW_PX**2):
         with rasterio.open(path, "w", crs=crs_wkt, **place, **profile) as raster:
             raster.write_colormap(1, {UNMAPPED: (255, 255, 255), FAILED: FAILED_COLOUR} | colours)
+            raster.update_tags(**STAMP)
             raster.set_band_description(1, "noun")
             raster.update_tags(1, **{f"CLASS_{label}": name for label, name in names.items()})
             for done, window in enumerate(grid.windows, 1):
-                transform = raster.window_transform(window)
+                transform = grid.transform @ Affine.translation(window.col_off, window.row_off)
                 labels = burn(package, nouns, transform, (window.height, window.width))
                 raster.write(labels, 1, window=window)
                 checksums.append(zlib.crc32(labels.data))
@@ -104,6 +108,18 @@ def write_raster(
             if checksums != [zlib.crc32(raster.read(1, window=one).data) for one in grid.windows]:
                 raise OSError("only part of the raster was written")
     _write_class_names(path, names)
+
+
+def is_geocaps(path: Path) -> bool:
+    """Whether this is a raster or a preview from an earlier run, and so not the user's imagery."""
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+            rasterio.open(path) as raster,
+        ):
+            return FORMAT_TAG in raster.tags()
+    except RasterioError:
+        return False
 
 
 def _steps(start: int, stop: int) -> range:

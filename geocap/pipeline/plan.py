@@ -39,7 +39,7 @@ class Plan:
     @cached_property
     def ground(self) -> Any:
         """The part of the sheets that is to be mapped, in pixels."""
-        outline = _outline(self.mosaic)
+        outline = self.mosaic.outline
         return outline if self.area is None else _common(outline, self.area)
 
     @cached_property
@@ -100,7 +100,7 @@ def make_plans(
             plans.append(plan)
     if not plans:
         frame = mosaics[0].frame
-        (extent,) = frame.to_crs([_outline(mosaics[0])], frame.crs)
+        (extent,) = frame.to_crs([mosaics[0].outline], frame.crs)
         option = "--bounds" if settings.aoi is None else "--aoi"
         raise SceneError(
             f"{option} leaves nothing of the imagery. In its own CRS, {mosaics[0].names[0]} spans "
@@ -139,11 +139,6 @@ def _area(frame: Frame, limits: Sequence[tuple[Any, str | None]]) -> Any:
         area = shapely.set_precision(shapely.set_precision(area, 2**-12), 0)
         shapely.prepare(area)
     return area
-
-
-def _outline(mosaic: Mosaic) -> Any:
-    sheets = shapely.union_all([layer.outline for layer in mosaic.layers])
-    return _common(sheets, shapely.box(0, 0, mosaic.frame.width, mosaic.frame.height))
 
 
 def _common(one: Any, other: Any) -> Any:

@@ -10,13 +10,15 @@ _log = logging.getLogger("geocap")
 
 
 class Reporter:
-    """Sends progress to a callback, and messages to the `geocap` logger."""
+    """Sends the first stage's progress to a callback, and messages to the `geocap` logger."""
 
     def __init__(self, callback: ProgressCallback | None = None) -> None:
         self._callback = callback
+        self._first_stage: str | None = None
 
     def progress(self, stage: str, done: int, total: int | None) -> None:
-        if self._callback:
+        self._first_stage = self._first_stage or stage
+        if self._callback and stage == self._first_stage:
             self._callback(done, total)
 
     def note(self, text: str) -> None:

@@ -1,6 +1,7 @@
 """Read the user's polygons: an area of interest, or zones."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from geocap.errors import VectorError
 
 _LAYER_MARK = "|layername="  # as QGIS writes it
+_POLYGON_KINDS = re.compile("Polygon|Surface|Unknown|Collection")
 
 
 def vector_path(source: str | os.PathLike[str]) -> Path:
@@ -29,13 +31,13 @@ def read_areas(source: Any) -> Any:
         return geopandas.GeoDataFrame(geometry=source)
     if not isinstance(source, str | os.PathLike):
         raise VectorError(f"Give a vector file or a GeoDataFrame, not a {type(source).__name__}.")
-    path, layer = vector_path(source), os.fspath(source).partition(_LAYER_MARK)[2]
+    path = vector_path(source)
     if not path.exists():
         raise VectorError(f"{path} does not exist. Check the name.")
     try:
         if path.suffix.lower() in (".parquet", ".geoparquet"):
             return geopandas.read_parquet(path)
-        layer = layer or _only_polygon_layer(path, geopandas.list_layers(path))
+        layer = polygon_layer(source)
         # "fix" closes the open rings that some programs write.
         areas = geopandas.read_file(path, layer=layer, on_invalid="fix")
     except (DataLayerError, DataSourceError, ImportError, OSError, ValueError) as error:
@@ -62,9 +64,14 @@ def polygonal(geometries: Any) -> NDArray[np.object_]:
     return areas
 
 
-def _only_polygon_layer(path: Path, layers: Any) -> str:
-    kinds = layers["geometry_type"].fillna("")
-    names = list(layers["name"][kinds.str.contains("Polygon|Surface|Unknown|Collection")])
+def polygon_layer(source: str | os.PathLike[str]) -> str:
+    """The layer that is named, or else the file's only one that can hold polygons."""
+    from pyogrio import list_layers
+
+    if named := os.fspath(source).partition(_LAYER_MARK)[2]:
+        return named
+    path = vector_path(source)
+    names = [name for name, kind in list_layers(path) if _POLYGON_KINDS.search(kind or "")]
     if not names:
         raise VectorError(f"{path} holds no polygons. Give a file that does.")
     if len(names) > 1:

@@ -71,7 +71,7 @@ def write_scene(tmp_path):
     """Writes a picture at 0.5 m on UTM 33N's central meridian, `at` pixels from the origin."""
 
     def write(picture, name="scene.tif", at=(0, 0), **profile):
-        transform = Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000) * Affine.translation(*at)
+        transform = Affine(0.5, 0, 500_000, 0, -0.5, 5_000_000) @ Affine.translation(*at)
         height, width, _ = picture.shape
         profile = {"crs": "EPSG:32633", "transform": transform, "dtype": "uint8"} | profile
         path = tmp_path / name

@@ -170,9 +170,17 @@ def test_a_mistake_is_named_before_any_work(scene, paint_model, settings, error,
     assert not paint_model.batches
 
 
-def test_the_scene_is_never_overwritten(scene, paint_model):
-    with pytest.raises(OutputError, match="also an input"):
-        geocap.run(scene, model=paint_model, raster=scene, overwrite=True)
+def test_a_scene_is_never_overwritten_named_or_in_a_folder(scene, paint_model):
+    for scenes in (scene, scene.parent):
+        with pytest.raises(OutputError, match="also an input"):
+            geocap.run(scenes, model=paint_model, raster=scene, overwrite=True)
+
+
+def test_earlier_outputs_in_the_folder_are_not_taken_for_scenes(scene, paint_model):
+    extras = {"raster": scene.with_name("a.tif"), "preview": scene.with_name("a.png")}
+    for _ in range(2):
+        _, tiles = geocap.run(scene.parent, model=paint_model, overwrite=True, **extras)
+        assert set(tiles.source) == {str(scene)}
 
 
 def test_overlapping_sheets_are_one_map_and_keep_their_names(
