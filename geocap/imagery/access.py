@@ -1,5 +1,6 @@
 """Opening imagery with GDAL: in bounded memory, with retries, and without repeating secrets."""
 
+import logging
 import re
 import threading
 import uuid
@@ -43,6 +44,8 @@ _NETWORK_OPTIONS = {
 _REMOTE = re.compile(r"(?i)^(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az|adls|oss|swift)")
 _LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _QUERY = re.compile(r"\?[^\s'\"]*[^\s'\",:.]")
+_GDAL_LOGGERS = ("rasterio._env", "rasterio._err")
+_DAMAGE = re.compile(r"(Corrupt JPEG data|Premature end of JPEG|Discarding \d+ bytes).*")
 _IN_MEMORY = "geocap-image"
 _lock = threading.Lock()
 
@@ -83,28 +86,54 @@ class Source:
         return " ".join(text.split()).rstrip(".")
 
 
-class _CacheCap:
-    """Caps GDAL's block cache, which the whole process shares, while any thread is reading."""
+class _Reading(logging.Filter):
+    """What the whole process needs while any thread is reading, undone when the last one stops.
+
+    GDAL's block cache is capped, and its warnings are watched: libtiff paints over a damaged JPEG
+    or PackBits block, and only warns.
+    """
 
     def __init__(self) -> None:
+        super().__init__()
         self._readers = 0
-        self._before = 0
+        self._cache_before = 0
+        self.thread = threading.local()
 
     def __enter__(self) -> None:
         with _lock:
             if not self._readers:
-                self._before = get_gdal_config("GDAL_CACHEMAX")
+                self._cache_before = get_gdal_config("GDAL_CACHEMAX")
                 set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
+                for name in _GDAL_LOGGERS:
+                    logging.getLogger(name).addFilter(self)
             self._readers += 1
 
     def __exit__(self, *_: object) -> None:
         with _lock:
             self._readers -= 1
             if not self._readers:
-                set_gdal_config("GDAL_CACHEMAX", self._before)
+                set_gdal_config("GDAL_CACHEMAX", self._cache_before)
+                for name in _GDAL_LOGGERS:
+                    logging.getLogger(name).removeFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        text = record.getMessage()
+        if damage := _DAMAGE.search(text):
+            self.thread.damage = damage[0]
+        record.msg, record.args = without_secrets(text), ()
+        return True
 
 
-_cache_cap = _CacheCap()
+_reading = _Reading()
+
+
+@contextmanager
+def strictly() -> Iterator[None]:
+    """Turn a warning of damage, in this thread's reads under `gdal_settings`, into an error."""
+    _reading.thread.damage = None
+    yield
+    if _reading.thread.damage:
+        raise RasterioError(_reading.thread.damage)
 
 
 @contextmanager
@@ -113,7 +142,7 @@ def gdal_settings(source: Source) -> Iterator[None]:
     options = _OPTIONS | {k: v for k, v in _NETWORK_OPTIONS.items() if not get_gdal_config(k)}
     if source.remote:
         options["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
-    with _cache_cap, rasterio.Env(**options):
+    with _reading, rasterio.Env(**options):
         yield
 
 

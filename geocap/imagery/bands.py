@@ -108,7 +108,7 @@ def _is_transparency(dataset: Any, band: int) -> bool:
     """GDAL tags any fourth 8-bit band as alpha by default, so the tag alone proves nothing."""
     if dataset.driver in ("PNG", "WEBP", "MBTiles"):
         return True
-    values = sample_pixels(dataset, [band], _ALPHA_SAMPLE)
+    values = sample_pixels(dataset, [band], _ALPHA_SAMPLE).values
     shown = values[values > 0]
     return not shown.size or bool((shown == shown.max()).mean() >= _OPAQUE_SHARE)
 

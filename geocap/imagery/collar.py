@@ -21,7 +21,9 @@ _CORNER_PX = 16
 _RINGING_PX, _RINGING_LEVEL = 8, 20
 # Dark ground that is wider than this is water or shadow, and not such a smear.
 _DARK_GROUND_PX = 17
-GROWTH_PX = _CORNER_PX + _RINGING_PX
+# The brightest of the smear is left as specks within the collar.
+_SPECK_PX, _SPECK_LEVEL = 7, 64
+GROWTH_PX = _CORNER_PX + _RINGING_PX + _SPECK_PX
 REACH_PX = _SQUARE_PX + _SQUARE_PX // 2 + GROWTH_PX + _DARK_GROUND_PX
 
 
@@ -48,10 +50,16 @@ def remove_collar(pixels: NDArray[np.uint8]) -> None:
     size = (_SQUARE_PX, _SQUARE_PX)
     nearby = cv2.boxFilter(seeds, cv2.CV_16U, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
     collar = _grow(seeds & (nearby >= _SQUARE_PX // 2), (state == BLACK).view(np.uint8), _CORNER_PX)
-    dark = cv2.inRange(pixels, (0, 0, 0, BLACK), (*[_RINGING_LEVEL] * 3, GROUND)) & 1
+    dark = _darker_than(pixels, _RINGING_LEVEL)
     dark_ground = _opened(dark > collar, _DARK_GROUND_PX, beyond=0)
     collar = _grow(collar, dark ^ dark_ground, _RINGING_PX)
+    specks = 1 - _opened(1 - collar, _SPECK_PX, beyond=1)
+    collar |= specks & _darker_than(pixels, _SPECK_LEVEL)
     np.copyto(pixels.view(np.uint32)[..., 0], MISSING, where=collar.view(bool))
+
+
+def _darker_than(pixels: NDArray[np.uint8], level: int) -> NDArray[Any]:
+    return cv2.inRange(pixels, np.array([0, 0, 0, BLACK]), np.array([level] * 3 + [GROUND])) & 1
 
 
 def _opened(mask: NDArray[Any], side: int, beyond: int) -> NDArray[Any]:

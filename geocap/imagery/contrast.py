@@ -18,6 +18,9 @@ _STRONGEST_GAMMA = 0.5
 _PERCENTILES = (0.5, 50, 97, 99.5)
 # The darkest and brightest pixels are put a little inside the range, as in a photograph.
 _FOOT, _HEADROOM = 0.02, 1.1
+# Pixels that reach this far up the range of 16 bits, or of 0 to 1, and have this median, are a
+# finished picture. Sensors leave most of the range unused.
+_FULL_RANGE, _LIT = (0.6, 1.06), 0.2
 # The gain is bounded twice. Haze is at most this share of the brightest band's median, ...
 _MOST_HAZE = 0.75
 # ... and the range is at least this many counts, or this much reflectance.
@@ -70,6 +73,13 @@ def fit_contrast(sample: NDArray[np.float32]) -> Contrast:
         return Contrast()
     if photograph := _multiplied_up(sample):
         return photograph
+    full = 1.0 if fractional else 65535.0
+    if (
+        least >= -0.03 * full
+        and _FULL_RANGE[0] < most / full < _FULL_RANGE[1]
+        and np.median(sample) > _LIT * full
+    ):
+        return Contrast((0.0,), full, black=_BLACK * full / 255)
     return _stretch(sample if fractional else sample[:, ~Contrast().is_black(sample)], fractional)
 
 

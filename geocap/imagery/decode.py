@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from geocap.errors import SceneError
-from geocap.imagery.access import GDAL_ERRORS, gdal_settings, open_dataset
+from geocap.imagery.access import GDAL_ERRORS, gdal_settings, open_dataset, strictly
 from geocap.imagery.contrast import Contrast
 from geocap.imagery.sheet import Sheet
 
@@ -22,7 +22,7 @@ MISSING, FAILED, BLACK, GROUND = 0, 1, 2, 3
 # Source pixels decoded at a time.
 _CHUNK_PX = 1 << 21
 _NETWORK_PAUSES_S = (0.5, 2.0)
-_CUT_OFF = re.compile(r"(?i)read error|got \d+ bytes|cannot read|http|curl|range|seek|timed? ?out")
+_CUT_OFF = re.compile(r"(?i)read error|got \d+ bytes|cannot read|seek error|http error")
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,7 @@ class Decoder:
                 return self._fetch(rows, columns)
             except GDAL_ERRORS as error:
                 self._error = self._error or self._sheet.source.explain(error)
-                if self._sheet.storage.sequential:
-                    self.close()  # the codec would go on from where it stopped, with wrong pixels
+                self.close()  # or GDAL would serve from its cache what it made of the damage
             tall, wide = self._sheet.storage.block
             if halves := _halves(rows, tall):
                 return _join([self._salvage(half, columns) for half in halves], axis=-2)
@@ -146,7 +145,8 @@ class Decoder:
         if self._dataset is None:
             self._dataset = open_dataset(self._sheet.source, self._stack, self._level.overview)
         bands = self._sheet.bands
-        colour, valid = bands.split(self._dataset.read(bands.indexes, window=window))
+        with strictly():
+            colour, valid = bands.split(self._dataset.read(bands.indexes, window=window))
         if bands.masked:
             valid &= self._dataset.read_masks(bands.colour[0], window=window) > 0
         return colour, valid.view(np.uint8) * np.uint8(GROUND)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from geocap.imagery import ground
 from geocap.imagery.ground import Points
-from geocap.imagery.placement import Placement, apply
+from geocap.imagery.placement import Placement, apply, border
 from geocap.imagery.scale import ModelScale, TileSize, working_resolution
 
 Geometries: TypeAlias = Sequence[shapely.Geometry] | NDArray[Any]
@@ -33,6 +33,16 @@ class Frame:
     @property
     def _placement(self) -> Placement:
         return Placement(self.width, self.height, self.crs, self.transform)
+
+    def pixels_of(self, sheet: Placement, pixels: Points) -> Points:
+        """A sheet's pixels, as pixels of this grid."""
+        middle_x = self.transform.c + self.transform.a * self.width / 2
+        return apply(~self.transform, sheet.in_crs(pixels, self.crs, middle_x))
+
+    def outline_of(self, sheet: Placement) -> shapely.Geometry:
+        ring = self.pixels_of(sheet, border(sheet.width, sheet.height))
+        outline = shapely.Polygon(ring[np.isfinite(ring).all(axis=1)]).simplify(1e-3)
+        return shapely.make_valid(outline, method="structure")
 
     def to_crs(self, geometries: Geometries, crs: str | None) -> NDArray[Any]:
         """Geometries in grid pixels, in a CRS. Longitudes run on past 180 without a tear."""

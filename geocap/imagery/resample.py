@@ -111,9 +111,8 @@ class Layer:
 def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
     """Choose the smallest form of the sheet that has all the detail that the frame can hold."""
     place, storage = sheet.placement, sheet.storage
-    near_x = apply(frame.transform, np.array([[frame.width / 2, 0]]))[0, 0]
     corner = place.centre + np.array([[0, 0], [0, 1], [1, 0]])
-    steps = apply(~frame.transform, place.in_crs(corner, frame.crs, near_x))
+    steps = frame.pixels_of(place, corner)
     scale = 1 / np.hypot(*(steps[1:] - steps[0]).T)
     # Stored overviews are often made by dropping pixels, so leave some averaging to be done.
     most = scale.min() * 1.01 / (1 if storage.averaged else 2)
@@ -124,11 +123,9 @@ def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
         with opened(sheet.source, overview) as dataset:
             scale, shape = scale * dataset.shape / shape, dataset.shape
     tall, wide = (max(1, math.floor(s * 1.01)) for s in scale)
-    ring = apply(~frame.transform, place.outline(frame.crs, near_x))
-    outline = shapely.make_valid(shapely.Polygon(ring).simplify(1e-3), method="structure")
     return Layer(
         Level(sheet, contrast, overview, shape, (tall, wide)),
-        outline,
+        frame.outline_of(place),
         (float(scale[0] / tall), float(scale[1] / wide)),
     )
 

@@ -8,9 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from geocap.errors import SceneError, SettingsError
 from geocap.imagery import ground
 from geocap.imagery.access import GDAL_ERRORS, Source, is_remote, opened, without_secrets
@@ -22,8 +19,6 @@ from geocap.imagery.sample import sample_pixels
 # Formats that can only be decoded from the top down.
 _SEQUENTIAL = ("JPEG", "PNG")
 _REMOTE_SAMPLE = 1 << 12
-# A sample with fewer valid pixels than this share is taken again, more evenly.
-_SPARSE = 0.02
 
 
 @dataclass(frozen=True)
@@ -81,6 +76,9 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
     parts = dict(_parts(dataset, {dataset.name}))
     remote = source.remote or any(is_remote(part) for part in parts)
     files = [Path(part) for part in parts if not is_remote(part) and Path(part).is_file()]
+    for part in parts:
+        if Path(part).is_absolute() and not part.startswith("/vsi") and not Path(part).exists():
+            raise SceneError(f"{source.name} is made from {part}, which is missing. Put it back.")
     placement = read_placement(dataset)
     if placement.located and placement.crs is None:
         prj = dict(source.sidecars).get(".prj")
@@ -99,7 +97,7 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
         stamp = path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
         version.update(repr(stamp).encode())
     if remote:  # GDAL does not pass on the server's ETag, so the pixels have to stand for it
-        version.update(sample_pixels(dataset, bands.indexes, _REMOTE_SAMPLE).tobytes())
+        version.update(sample_pixels(dataset, bands.indexes, _REMOTE_SAMPLE).values.tobytes())
     first = bands.colour[0]
     formats = [driver for driver in parts.values() if driver not in ("", "VRT")]
     storage = Storage(
@@ -125,15 +123,3 @@ def _parts(dataset: Any, seen: set[str]) -> Iterator[tuple[str, str]]:
             if dataset.driver == "VRT" and not is_remote(name):
                 with suppress(SceneError), opened(Source(name, name)) as part:
                     yield from _parts(part, seen)
-
-
-def sample_colours(dataset: Any, bands: Bands, size: int) -> NDArray[np.float32]:
-    """A sample of the valid pixels that are not black, (3, pixels)."""
-    asked = min(size, dataset.width * dataset.height)
-    for spread in (False, True):
-        values = sample_pixels(dataset, bands.indexes, size, masked=bands.masked, spread=spread)
-        colour, valid = bands.split(values)
-        colour = colour[:, valid & colour.any(axis=0)].astype(np.float32)
-        if colour.shape[1] >= _SPARSE * asked:
-            break
-    return np.broadcast_to(colour, (3, colour.shape[1]))

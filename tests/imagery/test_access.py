@@ -1,0 +1,113 @@
+"""Remote scenes. The server is a process of its own, because GDAL can hold Python's lock."""
+
+import multiprocessing
+import re
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from geocap.errors import SceneError
+from geocap.imagery import decode
+
+SECRETS = ("hunter2", "s3cr3t")
+
+
+def serve(server, path, sent, faults, status):
+    class Ranges(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_response(200 if "scene.tif" in self.path else 404)
+            self.send_header("Content-Length", path.stat().st_size)
+            self.send_header("Accept-Ranges", "bytes")
+            self.end_headers()
+
+        def do_GET(self):
+            data = path.read_bytes()
+            asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+            if not asked or "scene.tif" not in self.path:
+                return self.send_error(404)
+            start, end = int(asked[1]), min(int(asked[2]), len(data) - 1)
+            failing = faults.value > 0
+            faults.value -= failing
+            if failing and status.value != 206:
+                return self.send_error(status.value)
+            self.send_response(206)
+            self.send_header("Content-Range", f"bytes {start}-{end}/{len(data)}")
+            self.send_header("Content-Length", end - start + 1)
+            self.end_headers()
+            sent.value += self.wfile.write(data[start : (start + end) // 2 if failing else end + 1])
+
+        def log_message(self, *_):
+            pass
+
+    server.RequestHandlerClass = Ranges
+    server.serve_forever()
+
+
+@pytest.fixture
+def remote(write, photo, monkeypatch):
+    monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.01")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(decode, "_NETWORK_PAUSES_S", (0, 0))
+    path = write(photo(1536, 1536), driver="COG", blocksize=256, compress="lzw")
+    context = multiprocessing.get_context("fork")
+    sent, faults, status = (context.Value("q") for _ in range(3))
+    with ThreadingHTTPServer(("127.0.0.1", 0), None) as server:
+        process = context.Process(target=serve, args=(server, path, sent, faults, status))
+        process.start()
+    url = f"http://ann:hunter2@127.0.0.1:{server.server_port}/scene.tif?token=s3cr3t&v=1"
+    yield SimpleNamespace(url=url, path=path, sent=sent, faults=faults, status=status)
+    process.kill()
+    process.join()
+
+
+def test_a_window_fetches_only_its_part_of_the_file(remote, mosaic_of, photo):
+    mosaic = mosaic_of(remote.url)
+    rgb = mosaic.read(600, 600, 100, 100).rgb
+    assert np.array_equal(rgb.transpose(2, 0, 1), photo(1536, 1536)[:, 600:700, 600:700])
+    assert remote.sent.value < remote.path.stat().st_size / 5
+    assert re.fullmatch(r"http://127.0.0.1:\d+/scene.tif", mosaic.names[0])
+    assert not any(secret in repr(mosaic) for secret in SECRETS)
+
+
+@pytest.mark.parametrize(("status", "faults"), [(503, 3), (429, 3), (206, 2)])
+@pytest.mark.parametrize("when", ["opening", "reading"])
+def test_refusals_and_dropped_connections_are_retried(
+    remote, mosaic_of, photo, status, faults, when
+):
+    remote.status.value = status
+    remote.faults.value = faults * (when == "opening")
+    mosaic = mosaic_of(remote.url)
+    remote.faults.value = faults * (when == "reading")
+    rgb = mosaic.read(0, 0, 700, 700).rgb
+    assert np.array_equal(rgb.transpose(2, 0, 1), photo(1536, 1536)[:, :700, :700])
+    assert remote.faults.value == 0
+
+
+def test_a_server_that_stays_down_stops_the_run_and_no_secret_is_shown(remote, mosaic_of):
+    mosaic = mosaic_of(remote.url)
+    remote.status.value, remote.faults.value = 500, 10_000
+    missing = remote.url.replace("scene", "other")
+    for attempt in (lambda: mosaic.read(0, 0, 700, 700), lambda: mosaic_of(missing)):
+        with pytest.raises(SceneError, match="network") as refusal:
+            attempt()
+        assert not any(secret in str(refusal.value) for secret in SECRETS)
+    remote.faults.value = 0
+    assert mosaic.read(0, 0, 700, 700).valid.all()
+
+
+def test_a_corrupt_remote_block_is_recorded(remote, read):
+    with remote.path.open("r+b") as file:
+        file.seek(-5000, 2)
+        file.write(b"\xff" * 2000)
+    result = read(remote.url)
+    assert result.failed.sum() == 256 * 256
+    assert not any(secret in result.errors[0] for secret in SECRETS)
+
+
+def test_the_fingerprint_follows_the_pixels_and_not_the_token(remote, mosaic_of, write, photo):
+    before = mosaic_of(remote.url).fingerprint
+    assert mosaic_of(remote.url.replace("s3cr3t", "renewed")).fingerprint == before
+    write(photo(1536, 1536, seed=1), driver="COG", blocksize=256, compress="lzw")
+    assert mosaic_of(remote.url).fingerprint != before

@@ -1,0 +1,119 @@
+import tempfile
+
+import numpy as np
+import pytest
+import rasterio
+import rasterio.shutil
+from affine import Affine
+
+from geocap.errors import SceneError
+from geocap.imagery.decode import Decoder
+
+
+def spoil_block(path, column, row, part=0.0):
+    """Overwrite a TIFF block from `part` of the way through."""
+    with rasterio.open(path) as dataset:
+        offset, size = (
+            int(dataset.get_tag_item(f"BLOCK_{item}_{column}_{row}", "TIFF", bidx=1))
+            for item in ("OFFSET", "SIZE")
+        )
+    with path.open("r+b") as file:
+        file.seek(offset + int(size * part))
+        file.write(np.random.default_rng(0).bytes(size - int(size * part)))
+
+
+@pytest.mark.parametrize(
+    ("compress", "part"), [("deflate", 0), ("lzw", 0.5), ("jpeg", 0), ("jpeg", 0.5)]
+)
+def test_one_bad_block_loses_only_itself(write, read, photo, compress, part):
+    path = write(photo(), tiled=True, blockxsize=64, blockysize=64, compress=compress)
+    sound = read(path)
+    spoil_block(path, 3, 2, part)
+    result = read(path)
+    expected = np.zeros((400, 480), bool)
+    expected[128:192, 192:256] = True
+    assert np.array_equal(result.failed, expected)
+    assert np.array_equal(result.valid, ~expected)
+    assert np.array_equal(result.rgb[~expected], sound.rgb[~expected])
+    assert str(path) in result.errors[0]
+    assert not result.mosaic.read(0, 0, 180, 400).errors
+
+
+def test_a_bad_strip_of_fine_16_bit_imagery_is_recorded(write, read, photo):
+    transform = Affine(0.1, 0, 500_000, 0, -0.1, 5_000_000)
+    path = write(photo(1400, 1400).astype("uint16") * 9, transform=transform, compress="deflate")
+    spoil_block(path, 0, 700)
+    result = read(path)
+    assert 1 <= result.failed.all(axis=1).sum() <= 2
+    assert np.array_equal(result.valid, ~result.failed)
+    assert np.median(result.rgb) == pytest.approx(130, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("name", "profile"),
+    [
+        ("a.tif", {}),
+        ("a.jpg", {}),
+        ("a.png", {}),
+        ("a.jp2", {"blockxsize": 128, "blockysize": 128}),
+    ],
+)
+def test_a_file_cut_short_keeps_its_first_part(write, read, photo, name, profile):
+    path = write(photo(), name, **profile)
+    sound = read(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    result = read(path)
+    assert result.valid[:120].all()
+    assert result.failed[-10:].all()
+    assert np.array_equal(result.rgb[result.valid], sound.rgb[result.valid])
+
+
+def test_a_file_that_vanishes_stops_the_run(write, mosaic_of, photo):
+    path = write(photo())
+    mosaic = mosaic_of(path)
+    path.unlink()
+    with pytest.raises(SceneError, match="cannot be opened"):
+        mosaic.read(0, 0, 100, 100)
+
+
+def test_a_vrt_with_a_missing_source_is_refused(write, read, photo):
+    path = write(photo())
+    rasterio.shutil.copy(path, path.with_suffix(".vrt"), driver="VRT")
+    path.unlink()
+    with pytest.raises(SceneError, match=r"scene\.tif"):
+        read(path.with_suffix(".vrt"))
+
+
+@pytest.mark.parametrize("name", ["wide.tif", "wide.jpg"])
+def test_a_file_stored_in_rows_is_decoded_once(write, mosaic_of, photo, monkeypatch, name):
+    path = write(photo(1000, 4500), name)
+    decoded, read_rows = [], Decoder.read
+    monkeypatch.setattr(
+        Decoder,
+        "read",
+        lambda self, rows, *rest: decoded.extend(rows) or read_rows(self, rows, *rest),
+    )
+    mosaic = mosaic_of(path)
+    blocks = [[mosaic.read(x, y, 900, 500).rgb for x in range(0, 4500, 900)] for y in (0, 500)]
+    mosaic.close()
+    with rasterio.open(path) as dataset:
+        expected = dataset.read().transpose(1, 2, 0)
+    assert np.array_equal(np.vstack([np.hstack(row) for row in blocks]), expected)
+    assert decoded == list(range(1000))
+
+
+def test_with_no_temporary_folder_rows_are_read_directly(write, read, photo, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    assert np.array_equal(read(write(photo(400, 3200))).planes, photo(400, 3200))
+
+
+@pytest.mark.parametrize("name", ["fine.tif", "fine.jpg", "fine.jp2"])
+def test_overviews_give_the_picture_that_averaging_does(write, read, photo, name):
+    pixels = photo(300, 330).repeat(7, axis=1).repeat(7, axis=2)
+    path = write(pixels, name, transform=Affine(0.05, 0, 500_000, 0, -0.05, 5_000_000))
+    if name.endswith("tif"):
+        with rasterio.open(path, "r+") as dataset:
+            dataset.build_overviews([2, 4, 8])
+    result = read(path)
+    assert result.mosaic.layers[0].level.overview is not None
+    assert np.abs(result.planes.astype(int) - photo(300, 330)).mean() < 3
