@@ -4,10 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-import geopandas
 import pyogrio
 
-from geocap.vector.files import _only_polygon_layer, read_areas, vector_path
+from geocap.vector.files import polygon_layer, read_areas, vector_path
 
 # The QGIS plugin saves a layer's features under this key, which is none of the user's fields.
 _PLUGIN_KEY = "geocap_fid"
@@ -18,10 +17,7 @@ def read_zones(source: Any) -> Any:
     zones = read_areas(source)
     if not isinstance(source, str | os.PathLike) or "parquet" in vector_path(source).suffix.lower():
         return zones
-    path = vector_path(source)
-    layer = os.fspath(source).partition("|layername=")[2] or _only_polygon_layer(
-        path, geopandas.list_layers(path)
-    )
+    path, layer = vector_path(source), polygon_layer(source)
     info = pyogrio.read_info(path, layer=layer)
     keys = _column(path, layer, []).index
     for name, kind in zip(info["fields"], info["dtypes"], strict=True):

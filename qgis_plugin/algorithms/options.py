@@ -65,6 +65,7 @@ class Option:
         else:
             behaviour = _Behaviour.File if kind == "file" else _Behaviour.Folder
             made = QgsProcessingParameterFile(name, label, behaviour, optional=True)
+            made.setFileFilter("All files (*)")  # QGIS's own *.* refuses a name such as python3
         return described(made, self.help, advanced=self.advanced)
 
     def value(
@@ -147,6 +148,6 @@ RESOLUTION = Option(
     "RESOLUTION",
     "number",
     "Export resolution (metres a pixel; for XYZ, WMS, ECW and the like)",
-    "Layers that only QGIS can read are exported first. A file is never made finer than it is.",
+    "Layers that only QGIS can read are exported first. A tile service gives its nearest zoom level.",
     default=0.35,
 )

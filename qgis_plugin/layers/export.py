@@ -26,6 +26,7 @@ from qgis.PyQt.QtCore import Qt
 
 from ..engine.child import check_cancel
 from .imagery import Imagery
+from .requests import watched_requests
 
 PIECE_PX = 2048
 MOST_PIECES = 10_000
@@ -122,7 +123,11 @@ class Exporter:
         unit_y_m = ruler.measureLine(at, QgsPointXY(at.x(), at.y() + nudge)) / nudge
         step_x, step_y = self.resolution_m / unit_x_m, self.resolution_m / unit_y_m
         provider = layer.provider
-        if provider.xSize() > 0:  # enlarging would pass coarse imagery off as fine
+        # Enlarging would pass coarse imagery off as fine, and other resampling would blur it.
+        if provider.name() != "gdal" and (zooms := provider.nativeResolutions()):
+            nearest = min(zooms, key=lambda zoom: abs(math.log(zoom / step_x)))
+            step_x = step_y = nearest
+        elif provider.xSize() > 0:
             step_x = max(step_x, provider.extent().width() / provider.xSize())
             step_y = max(step_y, provider.extent().height() / provider.ySize())
         return step_x, step_y, step_x * unit_x_m
@@ -135,19 +140,28 @@ class Exporter:
         if provider.bandCount() == 1 and (table := provider.colorTable(1)):
             classes = QgsPalettedRasterRenderer.colorTableToClassData(table)
             pipe.set(QgsPalettedRasterRenderer(provider, 1, classes))
-        else:
+        elif provider.name() == "gdal":  # asked of a web layer, QGIS 3.44 writes only nodata
             provider.enableProviderResampling(True)
             provider.setZoomedOutResamplingMethod(provider.ResamplingMethod.Bilinear)
         writer = QgsRasterFileWriter(str(path))
-        writer.setCreateOptions(["COMPRESS=DEFLATE", "ZLEVEL=1", "TILED=YES"])
+        renamed = getattr(writer, "setCreationOptions", None)  # since QGIS 3.44
+        (renamed or writer.setCreateOptions)(["COMPRESS=DEFLATE", "ZLEVEL=1", "TILED=YES"])
         reading = QgsRasterBlockFeedback()
         self.feedback.canceled.connect(reading.cancel, Qt.ConnectionType.DirectConnection)
-        status = writer.writeRaster(
-            pipe, piece.width_px, piece.height_px, piece.extent, layer.crs, self.transforms, reading
-        )
+        size = piece.width_px, piece.height_px
+        with watched_requests() as requests:
+            status = writer.writeRaster(
+                pipe, *size, piece.extent, layer.crs, self.transforms, reading
+            )
         check_cancel(self.feedback)
-        if status != QgsRasterFileWriter.WriterError.NoError or reading.errors():
-            cause = next(iter(reading.errors()), f"{path.parent} cannot be written")
+        if requests.refused:
+            self.feedback.pushWarning(
+                f"The server of {layer.name} gave no imagery for {len(requests.refused)} "
+                "request(s). That ground counts as nodata."
+            )
+        causes = [*requests.failed.values(), *reading.errors()]
+        if status != QgsRasterFileWriter.WriterError.NoError or causes:
+            cause = next(iter(causes), f"{path.parent} cannot be written.")
             raise QgsProcessingException(
                 f"{layer.name} could not be exported. Run this again to go on from here.\n{cause}"
             )

@@ -49,8 +49,8 @@ def scenes_of(
             pieces = exporter.export(layer, own_folder / "pieces")
             if layer.bands or layer.nodata is not None:
                 paths += [_as_set_in_qgis(layer, piece, own_folder) for piece in pieces]
-            elif pieces:
-                paths.append(str(own_folder / "pieces"))
+            else:  # thousands of names would not fit on a command line
+                paths += [str(own_folder / "pieces")] if len(pieces) > 1 else pieces
         elif crs_holds and not layer.bands and layer.nodata is None:
             paths.append(_absolute(layer).removeprefix(_REMOTE))
         else:

@@ -1,0 +1,108 @@
+"""geocap:setup, with the real venv, pip and bundled geocap, and none of the large downloads.
+
+Each library is an empty wheel of the right name, and one of them adds this environment's
+libraries to the path.
+"""
+
+import ssl
+import subprocess
+import sys
+import sysconfig
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
+from importlib.metadata import requires, version
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+from packaging.requirements import Requirement
+
+
+def empty_wheel(folder, name, files=()):
+    release = version(name).partition("+")[0]
+    stem = f"{name.replace('-', '_')}-{release}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
+        info = f"{stem}.dist-info"
+        fields = f"Metadata-Version: 2.1\nName: {name}\nVersion: {release}\n"
+        wheel.writestr(f"{info}/METADATA", fields)
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+        for path, text in files:
+            wheel.writestr(path, text)
+
+
+@pytest.fixture
+def tls(tmp_path):
+    """A server's context, and the certificate of an authority that no system trusts."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run(
+        [*request.split(), "subjectAltName=DNS:localhost", *files], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context, certificate
+
+
+def test_set_up_builds_an_engine_that_later_sessions_use(qgis, samples, model):
+    (qgis.folder / "bin" / "geocap").unlink()
+    wheels, chosen = qgis.folder / "wheels", qgis.folder / "mes outils"
+    for each in map(Requirement, requires("geocap")):
+        if each.marker:
+            continue
+        libraries = [("libraries.pth", sysconfig.get_path("purelib"))] * (each.name == "torch")
+        empty_wheel(wheels, each.name, libraries)
+    qgis.environment["PIP_FIND_LINKS"] = ""
+    chosen.mkdir()
+    (chosen / "notes.txt").write_text("mine")
+
+    done = qgis.process("geocap:setup", FOLDER=chosen, WHEELS=wheels, PYTHON=sys.executable)
+    assert done.returncode == 0, done.stdout
+    assert f"at {chosen}/geocap-engine/bin/python" in done.stdout
+    assert "No problems found." in done.stdout
+    assert (chosen / "notes.txt").read_text() == "mine"
+
+    values = {"INPUT": samples / "scene.tif", "OUTPUT": "out.gpkg", "DRY_RUN": True}
+    assert "Working resolution" in qgis.process("geocap:run", **values).stdout
+    (bundled,) = qgis.folder.glob("profiles/**/geocap-*.whl")
+    bundled.write_bytes(b"a later version")
+    assert "another version of this plugin" in qgis.process("geocap:run", **values).stdout
+
+
+def test_torch_comes_from_its_index_by_the_certificates_of_qgis(qgis, serve, tls):
+    def session(q, certificate, index):
+        authority = q.core.QgsAuthCertUtils.certFromFile(certificate)
+        manager = q.core.QgsApplication.authManager()
+        manager.storeCertAuthority(authority)
+        manager.rebuildCaCertsCache()
+        manager.rebuildTrustedCaCertsCache()
+        log = q.Log()
+        return "\n".join([q.failure("setup", log, TORCH_INDEX=index), *log.lines])
+
+    for name in ("torch", "torchvision"):
+        empty_wheel(qgis.folder / "index" / "cpu" / name, name)
+    handler = partial(SimpleHTTPRequestHandler, directory=qgis.folder / "index")
+    address = f"https://localhost:{serve(handler, tls[0])}"
+    qgis.environment.update(PIP_INDEX_URL=f"{address}/empty", PIP_FIND_LINKS="")
+    qgis.environment.update(PIP_EXTRA_INDEX_URL="")
+
+    message = qgis.call(session, tls[1], f"{address}/cpu")
+    assert len(list(qgis.folder.glob("data/geocap/geocap-engine/lib/*/*/torch*.dist-info"))) == 2, (
+        message
+    )
+    assert "The libraries could not be installed" in message
+
+
+def test_a_python_that_is_too_old_is_refused_with_a_source_of_another(qgis):
+    old = qgis.folder / "python3.9"
+    old.write_text(
+        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 9, 18)\nexec(sys.argv[-1])"
+    )
+    old.chmod(0o755)
+    done = qgis.process("geocap:setup", PYTHON=old)
+    assert done.returncode != 0
+    assert "it is Python 3.9" in done.stdout
+    assert "python.org" in done.stdout
+    assert not Path(qgis.folder, "data/geocap").exists()
