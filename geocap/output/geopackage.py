@@ -186,9 +186,11 @@ def add_metadata(path: Path, layer: str, metadata: Mapping[str, str]) -> None:
 def writing() -> Iterator[None]:
     """Raise GDAL's failures to write as OSError, like Python's own."""
     try:
-        yield
+        with fiona.Env(OGR_SQLITE_SYNCHRONOUS="OFF"):  # publishing flushes the file, once
+            yield
     except (CPLE_BaseError, FionaError, RuntimeError) as error:
-        raise OSError(str(error)) from error
+        # Its own words are pages of SQL, or about the state that the first failure left it in.
+        raise OSError("GDAL could not finish the file") from error
 
 
 def _create_layer(path: Path, layer: Layer, tags: Mapping[str, str]) -> None:

@@ -82,7 +82,7 @@ def _pieces(
         chosen = chosen[wholes]
     # What is too small, and cannot grow in the next block, must not be listed in a tile's nouns.
     may_grow = (shapely.bounds(polygons) == box).any(axis=1)
-    kept = may_grow | (shapely.area(polygons) >= rules.min_px)
+    kept = may_grow | (shapely.area(polygons) >= rules.min_written_px)
     polygons, chosen = polygons[kept], chosen[kept]
 
     sheets = np.full((box.height, box.width), NO_SHEET, np.int32)

@@ -38,7 +38,7 @@ def write_features(
 def _write_masks(
     package: GeoPackage, plan: Plan, pieces: Sequence[Piece], crs: str | None, summary: Summary
 ) -> None:
-    large = shapely.area([piece.polygon for piece in pieces]) >= plan.rules.min_px
+    large = shapely.area([piece.polygon for piece in pieces]) >= plan.rules.min_written_px
     pieces = [piece for piece, is_large in zip(pieces, large, strict=True) if is_large]
     if not pieces:
         return

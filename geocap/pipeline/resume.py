@@ -30,12 +30,14 @@ class SavedWork:
         for other in work_dir.glob(f"*{SAVED_SUFFIX}*"):
             if not other.name.startswith(self._path.name):
                 other.unlink()
+        is_new = not self._path.exists()
         try:
             self._open()
-        except sqlite3.OperationalError:
-            raise  # the disk's fault, not the file's
+        except sqlite3.OperationalError:  # the disk's fault, not the file's
+            if is_new:
+                self._delete()
+            raise
         except sqlite3.DatabaseError:
-            self._database.close()
             self._delete()
             self._open()
         self.resumed = self._holds_work()
@@ -64,15 +66,19 @@ class SavedWork:
 
     def _open(self) -> None:
         self._database = sqlite3.connect(self._path)
-        # With an exclusive lock the write-ahead log needs no shared memory, so it also works on
-        # network drives. It survives a power cut without a flush at each commit.
-        self._database.executescript(
-            "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
-            "PRAGMA synchronous = NORMAL;"
-            "CREATE TABLE IF NOT EXISTS work (key TEXT PRIMARY KEY, value BLOB NOT NULL)"
-        )
-        if self._database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-            raise sqlite3.DatabaseError("the saved work is damaged")
+        try:
+            # With an exclusive lock the write-ahead log needs no shared memory, so it also works
+            # on network drives. It survives a power cut without a flush at each commit.
+            self._database.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
+                "PRAGMA synchronous = NORMAL;"
+                "CREATE TABLE IF NOT EXISTS work (key TEXT PRIMARY KEY, value BLOB NOT NULL)"
+            )
+            if self._database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError("the saved work is damaged")
+        except sqlite3.Error:
+            self._database.close()
+            raise
 
     def _holds_work(self) -> bool:
         return self._database.execute("SELECT 1 FROM work LIMIT 1").fetchone() is not None

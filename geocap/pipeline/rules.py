@@ -62,8 +62,9 @@ class Rules:
     """How scores become polygons on one grid."""
 
     selection: Selection
-    min_px: int
+    min_px: int  # of a patch
     tolerance_px: float
+    min_written_px: int = 0  # of a polygon, which may be what --bounds or --aoi left of a patch
 
     @classmethod
     def of(cls, selection: Selection, frame: Frame, settings: RunSettings) -> "Rules":
@@ -74,7 +75,10 @@ class Rules:
             min_px = min(settings.min_area / pixel_m2, 2**31 - 1)
         simplify = settings.simplify
         tolerance_px = DEFAULT_SIMPLIFY_PX if simplify is None else simplify / frame.pixel_m
-        return cls(selection, math.ceil(min_px), tolerance_px)
+        # Unless told otherwise keep what clipping leaves, so that areas are the whole run's.
+        is_clipped = settings.bounds is not None or settings.aoi is not None
+        min_written_px = 1 if is_clipped and settings.min_area is None else math.ceil(min_px)
+        return cls(selection, math.ceil(min_px), tolerance_px, min_written_px)
 
     @property
     def halo_px(self) -> int:

@@ -144,7 +144,7 @@ def test_an_area_of_interest_gives_the_whole_runs_nouns_there(scene, paint_model
 
 
 def test_bounds_clip_exactly(scene, paint_model):
-    box = ground(101, 401, 903, 555)
+    box = ground(306, 305, 903, 555)  # which leaves a corner of the shed
     masks, tiles = geocap.run(scene, model=paint_model, bounds=box.bounds)
     assert masks.union_all().equals(box) and tiles.union_all().equals(box)
 
