@@ -54,7 +54,7 @@ class Decoder:
     """Reads one level. It keeps the file open until closed, and serves one thread at a time."""
 
     def __init__(self, level: Level) -> None:
-        self._level = level
+        self.level = level
         self._sheet = level.sheet
         self._stack = ExitStack()
         self._dataset: Any = None
@@ -66,12 +66,13 @@ class Decoder:
         self._dataset = None
 
     def read(self, rows: range, columns: range) -> Patch:
-        level = self._level
+        level = self.level
         (tall, wide), (height, width) = level.box, level.shape
         pixels = np.empty((len(rows), len(columns), 4), np.uint8)
+        words = pixels.view(np.uint32)
         # Striped files are read in whole rows of the window, so that no strip is decoded twice.
         across = len(columns)
-        if self._sheet.storage.block[1] < width:
+        if not self._sheet.storage.striped:
             across = max(1, 4096 // wide)
         down = max(1, _CHUNK_PX // (min(across, len(columns)) * wide * tall))
         with gdal_settings(self._sheet.source):
@@ -82,19 +83,23 @@ class Decoder:
                         range(part_rows.start * tall, min(part_rows.stop * tall, height)),
                         range(part_columns.start * wide, min(part_columns.stop * wide, width)),
                     )
-                    pixels[i : i + down, j : j + across] = self._finish(colour, state)
+                    words[i : i + down, j : j + across] = self._finish(colour, state).view(
+                        np.uint32
+                    )
         return Patch(pixels, self._error)
 
     def _finish(self, colour: NDArray[Any], state: NDArray[np.uint8]) -> NDArray[Any]:
-        contrast = self._level.contrast
+        contrast = self.level.contrast
         if not state.any():
-            return np.zeros(4, np.uint8)
+            return np.zeros((1, 1, 4), np.uint8)
+        if state.min() == GROUND and not colour[:, 0, 0].any() and not colour.any():
+            return np.array([[[0, 0, 0, BLACK]]], np.uint8)
         if state.min() < GROUND:
             colour = np.where(state == GROUND, colour, colour.dtype.type(0))
         if colour.dtype != np.uint8:
             colour = colour.astype(np.float32, copy=False)
-        if self._level.box != (1, 1):
-            colour, state = _average(colour, state, self._level.box)
+        if self.level.box != (1, 1):
+            colour, state = _average(colour, state, self.level.box)
         if len(colour) == 1 and len(contrast.low) == 3:
             colour = colour.repeat(3, axis=0)
         rgb = contrast.apply(colour)
@@ -143,7 +148,7 @@ class Decoder:
 
     def _read_window(self, window: Window) -> tuple[NDArray[Any], NDArray[np.uint8]]:
         if self._dataset is None:
-            self._dataset = open_dataset(self._sheet.source, self._stack, self._level.overview)
+            self._dataset = open_dataset(self._sheet.source, self._stack, self.level.overview)
         bands = self._sheet.bands
         with strictly():
             colour, valid = bands.split(self._dataset.read(bands.indexes, window=window))

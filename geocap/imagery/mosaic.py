@@ -1,7 +1,7 @@
 """Sheets that touch or overlap, read as one picture."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import cv2
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from geocap.imagery.decode import BLACK, FAILED, MISSING
 from geocap.imagery.frame import Frame
 from geocap.imagery.resample import Layer
-from geocap.imagery.spool import drop_spools
+from geocap.imagery.spool import drop_spool, spool_for
 
 # An outline is straight between its points, and a sheet's edge in another CRS is not quite.
 _SLACK_PX = 3
@@ -79,6 +79,7 @@ class Mosaic:
         words = canvas.view(np.uint32)[..., 0]
         sheet = np.full((height, width), -1, np.int32)
         errors = {}
+        spool = spool_for(self.fingerprint, self.frame.width)
         for i in self._sheets_in(col, row, width, height):
             left, top, right, bottom = (
                 np.floor(self.layers[i].outline.bounds).astype(int)
@@ -92,16 +93,17 @@ class Mosaic:
             free = sheet[part] < 0
             if not (rows and columns and free.any()):
                 continue
-            patch = self.layers[i].read(self.frame, f"{self.fingerprint}/{i}", rows, columns)
+            decoded = partial(spool.read, i, self.layers[i].level)
+            patch = self.layers[i].read(self.frame, decoded, rows, columns)
             if patch is None:
                 continue
-            state = patch.pixels[..., 3]
+            state = cv2.extractChannel(patch.pixels, 3)
             taken = free & (state != MISSING)
             np.copyto(words[part], patch.pixels.view(np.uint32)[..., 0], where=taken)
             np.copyto(sheet[part], i, where=taken)
             if patch.error and (taken & (state == FAILED)).any():
                 errors[i] = f"Part of {self.names[i]} is corrupt: {patch.error}."
-        state = np.ascontiguousarray(canvas[..., 3])
+        state = cv2.extractChannel(canvas, 3)
         failed = state == FAILED
         if errors:
             words[failed] = 0
@@ -110,4 +112,4 @@ class Mosaic:
 
     def close(self) -> None:
         """Free the temporary files that reading may have made. The mosaic stays readable."""
-        drop_spools(self.fingerprint)
+        drop_spool(self.fingerprint)

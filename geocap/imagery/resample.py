@@ -5,8 +5,9 @@ left is interpolated. Every step depends only on a pixel's place, and never on t
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -22,7 +23,6 @@ from geocap.imagery.frame import Frame
 from geocap.imagery.ground import Points
 from geocap.imagery.placement import apply
 from geocap.imagery.sheet import Sheet
-from geocap.imagery.spool import read_patch
 
 # Curved mappings are worked out on nodes this far apart, and interpolated between.
 _NODE_PX = 32
@@ -31,6 +31,8 @@ _PHASES = 32
 # Sheets reach this far past their edge, so that rounding leaves no gap between neighbours.
 _REACH_PX = 0.1
 _FILTER_PX = 4
+
+Decoded: TypeAlias = Callable[[range, range], Patch]  # gives rows and columns of a level
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Layer:
     outline: shapely.Geometry  # in the frame's pixels
     scale: tuple[float, float]  # the level's pixels in one of the frame's: down, across
 
-    def read(self, frame: Frame, key: str, rows: range, columns: range) -> Patch | None:
+    def read(self, frame: Frame, decoded: Decoded, rows: range, columns: range) -> Patch | None:
         """A window of the frame; None if nothing of the sheet is there."""
         level = self.level
         x, y = self._places(frame, rows, columns)
@@ -53,8 +55,8 @@ class Layer:
         if not (in_x.any() and in_y.any()):
             return None
         source_rows, source_columns = _span(y[in_y], level.height), _span(x[in_x], level.width)
-        patch = _without_collar(level, key, source_rows, source_columns)
-        if not patch.pixels[..., 3].any():
+        patch = _without_collar(level, decoded, source_rows, source_columns)
+        if patch is None:
             return None
         # OpenCV puts a pixel's centre at its whole number.
         x = np.where(in_x, x - 0.5 - source_columns.start, 0).astype(np.float32)
@@ -92,7 +94,7 @@ class Layer:
         if x.shape[0] == y.shape[1] == 1 and _steps_by_one(x[0]) and _steps_by_one(y[:, 0]):
             top, left = int(y[0, 0]), int(x[0, 0])
             return pixels[top : top + len(y), left : left + x.shape[1]]
-        state = np.ascontiguousarray(pixels[..., 3])
+        state = cv2.extractChannel(pixels, 3)
         whole = state.min() >= BLACK
         smooth: NDArray[Any] = pixels if whole else _bleed(pixels, state >= BLACK)
         if max(self.scale) > 1.05:
@@ -136,21 +138,23 @@ def _span(places: NDArray[Any], size: int) -> range:
     return range(start, min(size, int(places.max()) + 1 + _FILTER_PX))
 
 
-def _without_collar(level: Level, key: str, rows: range, columns: range) -> Patch:
-    """Read a window, and with it as much around as it takes to tell collar from shadow."""
+def _without_collar(level: Level, decoded: Decoded, rows: range, columns: range) -> Patch | None:
+    """Read a window, and as much around as it takes to tell collar from shadow. None if empty."""
     for margin in (collar.GROWTH_PX, collar.REACH_PX):
         top, left = max(0, rows.start - margin), max(0, columns.start - margin)
         bottom, right = (
             min(level.height, rows.stop + margin),
             min(level.width, columns.stop + margin),
         )
-        patch = read_patch(level, key, range(top, bottom), range(left, right))
-        state = np.ascontiguousarray(patch.pixels[..., 3])
+        patch = decoded(range(top, bottom), range(left, right))
+        state = cv2.extractChannel(patch.pixels, 3)
+        least, most = state.min(), state.max()
+        if least == GROUND:
+            break
+        if most == MISSING or least == most == BLACK:
+            return None
         if margin == collar.REACH_PX or state.shape == (level.height, level.width):
             collar.remove_collar(patch.pixels)
-            break
-        if state.min() == state.max() == BLACK:  # which spares empty blocks the rest
-            patch.pixels[:] = MISSING
             break
         if collar.find_seeds(state) is None:
             break

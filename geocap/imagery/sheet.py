@@ -16,8 +16,6 @@ from geocap.imagery.options import ReadOptions
 from geocap.imagery.placement import Placement, prj_beside, read_placement
 from geocap.imagery.sample import sample_pixels
 
-# Formats that can only be decoded from the top down.
-_SEQUENTIAL = ("JPEG", "PNG")
 _REMOTE_SAMPLE = 1 << 12
 
 
@@ -28,7 +26,8 @@ class Storage:
     block: tuple[int, int]  # rows, columns
     overviews: tuple[float, ...]  # how many times smaller each is
     averaged: bool  # whether the overviews are the codec's own, and so never aliased
-    sequential: bool
+    striped: bool  # stored in whole rows
+    sequential: bool  # and decodable only from the top down
     eight_bit: bool
 
 
@@ -99,12 +98,13 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
     if remote:  # GDAL does not pass on the server's ETag, so the pixels have to stand for it
         version.update(sample_pixels(dataset, bands.indexes, _REMOTE_SAMPLE).values.tobytes())
     first = bands.colour[0]
-    formats = [driver for driver in parts.values() if driver not in ("", "VRT")]
+    layouts = [layout for layout in parts.values() if layout]  # a VRT of one file is like that file
     storage = Storage(
         block=dataset.block_shapes[first - 1],
         overviews=tuple(dataset.overviews(first)),
         averaged=dataset.driver.startswith(("JPEG", "JP2")),
-        sequential=len(formats) == 1 and formats[0] in _SEQUENTIAL,
+        striped=layouts in (["striped"], ["sequential"]),
+        sequential=layouts == ["sequential"],
         eight_bit=dataset.dtypes[first - 1] == "uint8" or bands.palette is not None,
     )
     is_result = bands.palette is not None and dataset.descriptions == ("noun",)
@@ -114,8 +114,8 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
 
 
 def _parts(dataset: Any, seen: set[str]) -> Iterator[tuple[str, str]]:
-    """Every file behind a dataset, with its format if it is a raster."""
-    yield dataset.name, dataset.driver
+    """Every file behind a dataset, with its layout if it holds pixels."""
+    yield dataset.name, _layout(dataset)
     for name in dataset.files:
         if name not in seen:
             seen.add(name)
@@ -123,3 +123,11 @@ def _parts(dataset: Any, seen: set[str]) -> Iterator[tuple[str, str]]:
             if dataset.driver == "VRT" and not is_remote(name):
                 with suppress(SceneError), opened(Source(name, name)) as part:
                     yield from _parts(part, seen)
+
+
+def _layout(dataset: Any) -> str:
+    if dataset.driver == "VRT" or not dataset.count:
+        return ""
+    if dataset.driver in ("JPEG", "PNG"):
+        return "sequential"
+    return "striped" if dataset.block_shapes[0][1] >= dataset.width else "tiled"

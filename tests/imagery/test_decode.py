@@ -1,4 +1,5 @@
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import rasterio.shutil
 from affine import Affine
 
 from geocap.errors import SceneError
+from geocap.imagery import spool
 from geocap.imagery.decode import Decoder
 
 
@@ -104,7 +106,7 @@ def test_a_file_stored_in_rows_is_decoded_once(write, mosaic_of, photo, monkeypa
 
 def test_with_no_temporary_folder_rows_are_read_directly(write, read, photo, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
-    assert np.array_equal(read(write(photo(400, 3200))).planes, photo(400, 3200))
+    assert np.array_equal(read(write(photo(700, 3200))).planes, photo(700, 3200))
 
 
 @pytest.mark.parametrize("name", ["fine.tif", "fine.jpg", "fine.jp2"])
@@ -117,3 +119,16 @@ def test_overviews_give_the_picture_that_averaging_does(write, read, photo, name
     result = read(path)
     assert result.mosaic.layers[0].level.overview is not None
     assert np.abs(result.planes.astype(int) - photo(300, 330)).mean() < 3
+
+
+def test_a_small_spool_gives_the_same_pixels_to_many_threads(write, mosaic_of, photo, monkeypatch):
+    monkeypatch.setattr(spool, "MAX_BYTES", 3 << 20)
+    pixels = photo(1600, 1600)
+    pixels[:, 300:900, 300:1100] = 77
+    mosaic = mosaic_of(write(pixels, "a.png"))
+    corners = np.random.default_rng(0).integers(0, 1300, (24, 2)).tolist()
+    with ThreadPoolExecutor(4) as pool:
+        windows = list(pool.map(lambda corner: mosaic.read(*corner, 300, 300).rgb, corners))
+    mosaic.close()
+    for (x, y), rgb in zip(corners, windows, strict=True):
+        assert np.array_equal(rgb.transpose(2, 0, 1), pixels[:, y : y + 300, x : x + 300])
