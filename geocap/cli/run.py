@@ -1,5 +1,6 @@
 """`geocap run`."""
 
+import re
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ class _Command(click.Command):
 
 
 def _is_number(text: str) -> bool:
-    return text.strip("+-,").replace(".", "", 1).isdecimal()
+    return re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?,?", text, re.IGNORECASE) is not None
 
 
 @click.command(cls=_Command, short_help="Scenes to polygons and captions.")

@@ -6,6 +6,7 @@ fiona would turn every vertex into Python objects.
 
 import sqlite3
 import struct
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -64,8 +65,17 @@ class GeoPackage:
     def __init__(self, path: Path, layers: Sequence[Layer], metadata: Mapping[str, str]) -> None:
         for layer in layers:
             _create_layer(path, layer, {**STAMP, **metadata})
-        self._database = connect(path)
+        self._database = sqlite3.connect(path, isolation_level=None)
         self._database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
+        # `append` fills the index itself. The trigger would call back into Python five times a row,
+        # and turn a Ctrl-C there into an SQL error.
+        self._triggers = self._database.execute(
+            "SELECT name, sql FROM sqlite_master"
+            " WHERE type = 'trigger' AND name GLOB 'rtree_*_insert'"
+        ).fetchall()
+        for name, _ in self._triggers:
+            self._database.execute(f"DROP TRIGGER {quoted(name)}")
+        self._counts: Counter[str] = Counter()
         self._srs_ids = dict(self._database.execute("SELECT table_name, srs_id FROM gpkg_contents"))
 
     def __enter__(self) -> Self:
@@ -74,6 +84,8 @@ class GeoPackage:
     def __exit__(self, failure: type[BaseException] | None, *_details: object) -> None:
         try:
             if failure is None:
+                for _, statement in self._triggers:
+                    self._database.execute(statement)
                 self._database.execute("COMMIT")
         finally:
             self._database.close()
@@ -87,34 +99,31 @@ class GeoPackage:
         if geometries is not None:
             values[GEOMETRY_COLUMN] = self._encode(layer, np.array(geometries, dtype=object))
         names, marks = ", ".join(map(quoted, values)), ", ".join("?" * len(values))
-        self._database.executemany(
+        self._counts[layer] += self._database.executemany(
             f"INSERT INTO {quoted(layer)} ({names}) VALUES ({marks})",
             zip(*values.values(), strict=True),
-        )
+        ).rowcount
 
     def set_style(self, layer: str, qml: str) -> None:
         store_style(self._database, layer, qml)
 
     def _encode(self, layer: str, geometries: Any) -> list[bytes | None]:
-        """GeoPackage binaries, whose envelopes also widen the layer's recorded extent."""
+        """GeoPackage binaries for the layer's next rows, which are also entered in its index."""
         present = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
-        if not present.any():
-            return [None] * len(geometries)
-        self._database.execute(
-            "UPDATE gpkg_contents SET min_x = min(ifnull(min_x, :left), :left),"
-            " min_y = min(ifnull(min_y, :bottom), :bottom),"
-            " max_x = max(ifnull(max_x, :right), :right), max_y = max(ifnull(max_y, :top), :top)"
-            " WHERE table_name = :layer",
-            dict(
-                zip(
-                    ("left", "bottom", "right", "top", "layer"),
-                    (*shapely.total_bounds(geometries[present]), layer),
-                    strict=True,
-                )
-            ),
-        )
-        start = (b"GP", 0, _LITTLE_ENDIAN_WITH_ENVELOPE, self._srs_ids[layer])
         envelopes = shapely.bounds(geometries)[:, [0, 2, 1, 3]].tolist()
+        first_id = self._counts[layer] + 1
+        self._database.executemany(
+            f"INSERT INTO {quoted(f'rtree_{layer}_{GEOMETRY_COLUMN}')} VALUES (?, ?, ?, ?, ?)",
+            ((first_id + at, *envelopes[at]) for at in np.flatnonzero(present).tolist()),
+        )
+        if present.any():
+            self._database.execute(
+                "UPDATE gpkg_contents SET min_x = min(ifnull(min_x, 9e999), ?),"
+                " min_y = min(ifnull(min_y, 9e999), ?), max_x = max(ifnull(max_x, -9e999), ?),"
+                " max_y = max(ifnull(max_y, -9e999), ?) WHERE table_name = ?",
+                (*shapely.total_bounds(geometries[present]), layer),
+            )
+        start = (b"GP", 0, _LITTLE_ENDIAN_WITH_ENVELOPE, self._srs_ids[layer])
         bodies = shapely.to_wkb(geometries, output_dimension=2)
         return [
             _HEADER.pack(*start, *envelope) + body if is_present else None
@@ -135,15 +144,6 @@ def check_format(tags: Mapping[str, str]) -> None:
 def decode(blobs: Iterable[bytes]) -> Any:
     """Shapely geometries from the binaries that `GeoPackage` wrote."""
     return shapely.from_wkb([blob[_HEADER.size :] for blob in blobs])
-
-
-def connect(path: Path, timeout_s: float = 0) -> sqlite3.Connection:
-    """Open with no implicit transactions, and with the functions that index triggers call."""
-    database = sqlite3.connect(path, timeout=timeout_s, isolation_level=None)
-    database.create_function("ST_IsEmpty", 1, lambda blob: blob is None)
-    for place, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"), start=4):
-        database.create_function(name, 1, lambda blob, at=place: _HEADER.unpack_from(blob)[at])
-    return database
 
 
 def store_style(database: sqlite3.Connection, layer: str, qml: str) -> None:

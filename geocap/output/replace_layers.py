@@ -10,10 +10,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from geocap.errors import OutputError
-from geocap.output.geopackage import DESCRIPTION, Layer, connect, quoted, store_style
+from geocap.output.geopackage import DESCRIPTION, Layer, quoted, store_style
+from geocap.output.register_crs import register_crs
 
 _CHECK_TIMEOUT_S = 2
 _PUBLISH_TIMEOUT_S = 60
+_VERSION_1_4 = 10400
 # Tables that describe a layer, by its `table_name`. Those that refer to gpkg_contents come first.
 _REGISTRIES = (
     "gpkg_metadata_reference",
@@ -73,7 +75,7 @@ def replace_layers(staged: Path, path: Path) -> None:
 def _opened(path: Path, timeout_s: float) -> Iterator[sqlite3.Connection]:
     """Closing rolls back whatever was not committed."""
     try:
-        with closing(connect(path, timeout_s)) as database:
+        with closing(sqlite3.connect(path, timeout_s, isolation_level=None)) as database:
             yield database
     except sqlite3.Error as error:
         if error.sqlite_errorname.startswith("SQLITE_BUSY"):
@@ -127,8 +129,32 @@ def _copy(database: sqlite3.Connection, layer: str) -> None:
     for table in (layer, *_index_names(database, layer, "staged")):
         _create_as_staged(database, "name = ?", table)
         database.execute(f"INSERT INTO main.{quoted(table)} SELECT * FROM staged.{quoted(table)}")
-    _create_as_staged(database, "type = 'trigger' AND tbl_name = ?", layer)
     _register(database, layer)
+    register_crs(database, layer)
+    _create_as_staged(database, "type = 'trigger' AND tbl_name = ?", layer)
+    if database.execute("PRAGMA main.user_version").fetchone()[0] >= _VERSION_1_4:
+        for index in _index_names(database, layer, "staged"):
+            _upgrade_triggers(database, layer, index)
+
+
+def _upgrade_triggers(database: sqlite3.Connection, layer: str, index: str) -> None:
+    """GeoPackage 1.4 forbids two of the index's triggers, and has three in their place."""
+    table, rtree = quoted(layer), quoted(index)
+    box = "ST_MinX(NEW.geom), ST_MaxX(NEW.geom), ST_MinY(NEW.geom), ST_MaxY(NEW.geom)"
+    filled = "NEW.geom NOTNULL AND NOT ST_IsEmpty(NEW.geom)"
+    edited = f"AFTER UPDATE OF geom ON {table} WHEN OLD.fid = NEW.fid AND {filled} AND"
+    triggers = {
+        5: f"AFTER UPDATE ON {table} WHEN OLD.fid != NEW.fid AND {filled} BEGIN DELETE FROM {rtree}"
+        f" WHERE id = OLD.fid; INSERT OR REPLACE INTO {rtree} VALUES (NEW.fid, {box}); END",
+        6: f"{edited} OLD.geom NOTNULL AND NOT ST_IsEmpty(OLD.geom) BEGIN UPDATE {rtree}"
+        f" SET (minx, maxx, miny, maxy) = ({box}) WHERE id = NEW.fid; END",
+        7: f"{edited} (OLD.geom ISNULL OR ST_IsEmpty(OLD.geom)) BEGIN INSERT INTO {rtree}"
+        f" VALUES (NEW.fid, {box}); END",
+    }
+    for number in (1, 3):
+        database.execute(f"DROP TRIGGER main.{quoted(f'{index}_update{number}')}")
+    for number, body in triggers.items():
+        database.execute(f"CREATE TRIGGER {quoted(f'{index}_update{number}')} {body}")
 
 
 def _create_as_staged(database: sqlite3.Connection, condition: str, name: str) -> None:
@@ -160,54 +186,4 @@ def _register(database: sqlite3.Connection, layer: str) -> None:
         "INSERT INTO main.gpkg_metadata_reference (reference_scope, table_name, md_file_id)"
         " VALUES ('table', ?, last_insert_rowid())",
         (layer,),
-    )
-    _register_crs(database, layer)
-
-
-def _register_crs(database: sqlite3.Connection, layer: str) -> None:
-    """A CRS with no EPSG code has an id of its file's own choosing, which may be taken here."""
-    crs = database.execute(
-        "SELECT srs_id, column_name FROM staged.gpkg_geometry_columns WHERE table_name = ?",
-        (layer,),
-    ).fetchone()
-    if crs is None:
-        return
-    staged_id, column = crs
-    same = database.execute(
-        "SELECT old.srs_id FROM main.gpkg_spatial_ref_sys old, staged.gpkg_spatial_ref_sys new"
-        " WHERE new.srs_id = ? AND upper(old.organization) = upper(new.organization) AND iif("
-        "upper(new.organization) = 'NONE' AND new.srs_id > 0, old.definition = new.definition,"
-        " old.organization_coordsys_id = new.organization_coordsys_id)",
-        (staged_id,),
-    ).fetchone()
-    if same:
-        (srs_id,) = same
-    else:
-        taken = {one for (one,) in database.execute("SELECT srs_id FROM main.gpkg_spatial_ref_sys")}
-        srs_id = max(taken) + 1 if staged_id in taken else staged_id
-        _copy_crs(database, staged_id, srs_id)
-    if srs_id != staged_id:
-        _renumber_crs(database, layer, column, srs_id)
-
-
-def _copy_crs(database: sqlite3.Connection, staged_id: int, srs_id: int) -> None:
-    found = database.execute(
-        "SELECT * FROM staged.gpkg_spatial_ref_sys WHERE srs_id = ?", (staged_id,)
-    )
-    row = dict(zip((column[0] for column in found.description), found.fetchone(), strict=True))
-    described = database.execute("PRAGMA main.table_info(gpkg_spatial_ref_sys)")
-    defaults = {"definition_12_063": "undefined"}  # a column of the WKT 2 extension
-    values = [(defaults | row | {"srs_id": srs_id}).get(column[1]) for column in described]
-    marks = ", ".join("?" * len(values))
-    database.execute(f"INSERT INTO main.gpkg_spatial_ref_sys VALUES ({marks})", values)
-
-
-def _renumber_crs(database: sqlite3.Connection, layer: str, column: str, srs_id: int) -> None:
-    for registry in ("gpkg_contents", "gpkg_geometry_columns"):
-        query = f"UPDATE main.{registry} SET srs_id = ? WHERE table_name = ?"
-        database.execute(query, (srs_id, layer))
-    code = srs_id.to_bytes(4, "little", signed=True)
-    database.create_function("renumber", 1, lambda blob: blob and blob[:4] + code + blob[8:])
-    database.execute(
-        f"UPDATE main.{quoted(layer)} SET {quoted(column)} = renumber({quoted(column)})"
     )

@@ -1,5 +1,6 @@
 """Work on a Dask cluster. Needs the `dask` extra."""
 
+import logging
 import tempfile
 import threading
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
+from distributed.comm import CommClosedError
 
 from geocap import __version__
 from geocap.errors import ClusterError
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 CONNECT_TIMEOUT_S = 10
 WORKER_TIMEOUT_S = 120  # how long a cluster may have no worker
 _POLL_S = 2
+_LOST = (CancelledError, CommClosedError, ConnectionError, TimeoutError)
 
 _loading = threading.Lock()
 
@@ -90,10 +93,11 @@ class Cluster:
             ) from error
         except Exception as error:
             # Dask reports a lost scheduler with many types, down to plain Exception.
-            if self._client.status == "running" and not isinstance(error, CancelledError | OSError):
+            if self._client.status == "running" and not isinstance(error, _LOST):
                 raise
             raise ClusterError(
-                f"The Dask cluster stopped answering ({error}). Run the same command to go on."
+                f"The Dask cluster stopped answering ({type(error).__name__}). Check that its "
+                "scheduler is up, and run the same command to go on."
             ) from error
 
 
@@ -110,7 +114,7 @@ def connect(address: str, model: "Model", settings: JobSettings) -> Iterator[Clu
     backbone = str(Path(settings.backbone).absolute()) if settings.backbone else None
     shipped = ShippedModel(model.path.read_bytes(), settings.device, backbone, __version__)
     name = f"geocap-{client.id}"
-    with client:
+    with _without_tracebacks(), client:
         try:
             client.register_plugin(shipped, name=name)
         except (ImportError, RuntimeError) as error:
@@ -123,6 +127,18 @@ def connect(address: str, model: "Model", settings: JobSettings) -> Iterator[Clu
         finally:
             if client.status == "running":
                 client.unregister_worker_plugin(name)
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """Dask's client logs a lost scheduler at length; the caller gets a ClusterError for it."""
+    log = logging.getLogger("distributed.client")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 def _work(plugin_name: str, function: Callable[["Model", Any], Any], unit: Any) -> Any:

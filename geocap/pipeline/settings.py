@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypedDict, get_args
 
 from geocap.errors import SettingsError
@@ -65,7 +66,7 @@ class RunSettings(JobSettings):
         if self.masks not in get_args(MaskSource):
             raise SettingsError(f"--masks must be grounded or decoder, not {self.masks!r}.")
         for name, size in (("min-area", self.min_area), ("simplify", self.simplify)):
-            if size is not None and not (isinstance(size, int | float) and 0 <= size < math.inf):
+            if size is not None and not (isinstance(size, Real) and 0 <= float(size) < math.inf):
                 raise SettingsError(f"--{name} must be a number, 0 or more, not {size!r}.")
         self.noun_words()
         self.box()

@@ -79,5 +79,8 @@ def _blocks(
             records = tuple((tile, packed) for tile, packed in found if packed)
             if any(box.holds(tile.core) for tile, _ in records):
                 yield Block(number, box, plan.grid.box, records, plan.rules, plan.area_near(box))
+                # A row of blocks is ready all at once. Keep reading meanwhile, or the workers
+                # would wait for the writer.
+                frontier = next(frontiers, frontier)
     for _ in frontiers:  # tiles beside the last block, so that progress reaches its total
         pass

@@ -1,4 +1,5 @@
 import sqlite3
+import struct
 from contextlib import closing
 
 import fiona
@@ -49,6 +50,24 @@ def test_replacing_keeps_the_users_layers_and_styles(out):
     assert len(query(out, "SELECT * FROM gpkg_metadata")) == 1
     with fiona.open(out, layer="masks") as masks:
         assert (len(masks), masks.bounds, masks.tags()["NOUNS"]) == (2, (0, 0, 15, 5), "sand,dock")
+
+
+@pytest.mark.parametrize("version", ["1.2", "1.4"])
+def test_the_index_follows_later_edits_as_the_files_version_prescribes(out, version):
+    PARCELS.to_file(out, layer="parcels", VERSION=version)
+    publish(out, ["tree", "road"])
+    names = {name for (name,) in query(out, "SELECT name FROM sqlite_master")}
+    assert {name.replace("parcels", "masks") for name in names} <= names
+
+    with fiona.open(out, "a", layer="masks") as masks:
+        masks.write({"geometry": shapely.box(50, 0, 55, 5), "properties": {"noun": "car"}})
+    edit = "UPDATE masks SET geom = (SELECT geom FROM masks WHERE noun = 'car') WHERE noun = 'tree'"
+    with closing(sqlite3.connect(out)) as database, database:
+        database.create_function("ST_IsEmpty", 1, lambda blob: False)
+        for at, name in enumerate(("ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY")):
+            database.create_function(name, 1, lambda b, at=at: struct.unpack("<4d", b[8:40])[at])
+        database.execute(edit)
+    assert set(geopandas.read_file(out, layer="masks", bbox=(49, 0, 60, 9)).noun) == {"car", "tree"}
 
 
 def test_two_custom_crss_do_not_take_each_others_id(out):
