@@ -1,4 +1,4 @@
-"""Opening imagery with GDAL: in bounded memory, with retries, and without repeating secrets."""
+"""Opening imagery with GDAL: in bounded memory, alert to damage, and without repeating secrets."""
 
 import logging
 import re
@@ -19,6 +19,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader, MemoryFile
 
 from geocap.errors import SceneError
+from geocap.imagery.remote import NETWORK_OPTIONS, ServerError, is_remote, without_secrets
 
 GDAL_ERRORS = (RasterioError, CPLE_BaseError)
 CACHE_BYTES = 48 << 20
@@ -31,32 +32,11 @@ _OPTIONS = {
     # The pipeline's workers already fill the cores.
     "GDAL_NUM_THREADS": "1",
 }
-# The user's environment overrides these.
-_NETWORK_OPTIONS = {
-    "GDAL_HTTP_MAX_RETRY": "4",
-    "GDAL_HTTP_RETRY_DELAY": "0.5",
-    "GDAL_HTTP_CONNECTTIMEOUT": "20",
-    "GDAL_HTTP_LOW_SPEED_TIME": "30",
-    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
-    # Or GDAL would remember a failure, and an old version of the file, for the life of the process.
-    "CPL_VSIL_CURL_NON_CACHED": "/vsi",
-}
-_REMOTE = re.compile(r"(?i)^(https?|ftp|s3|gs|az)://|/vsi(curl|s3|gs|az|adls|oss|swift)")
-_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
-_QUERY = re.compile(r"\?[^\s'\"]*[^\s'\",:.]")
 _GDAL_LOGGERS = ("rasterio._env", "rasterio._err")
 _DAMAGE = re.compile(r"(Corrupt JPEG data|Premature end of JPEG|Discarding \d+ bytes).*")
+_LASTING = re.compile(r"code: 40[0-4]|does not exist")
 _IN_MEMORY = "geocap-image"
 _lock = threading.Lock()
-
-
-def is_remote(address: str) -> bool:
-    return bool(_REMOTE.search(address))
-
-
-def without_secrets(text: str) -> str:
-    """Drop the login and the query, where tokens go, from every URL in the text."""
-    return _QUERY.sub("", _LOGIN.sub("", text))
 
 
 @dataclass(frozen=True)
@@ -139,7 +119,7 @@ def strictly() -> Iterator[None]:
 @contextmanager
 def gdal_settings(source: Source) -> Iterator[None]:
     """The settings under which this thread opens and reads the source."""
-    options = _OPTIONS | {k: v for k, v in _NETWORK_OPTIONS.items() if not get_gdal_config(k)}
+    options = _OPTIONS | {k: v for k, v in NETWORK_OPTIONS.items() if not get_gdal_config(k)}
     if source.remote:
         options["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
     with _reading, rasterio.Env(**options):
@@ -169,7 +149,9 @@ def open_dataset(source: Source, stack: ExitStack, overview: int | None = None) 
                 opening.enter_context(quietly())
             dataset = DatasetReader(address, driver=drivers, sharing=False, **options)
     except GDAL_ERRORS as error:
-        raise SceneError(_refusal(source, source.explain(error))) from None
+        complaint = source.explain(error)
+        lasting = not source.remote or _LASTING.search(complaint)
+        raise (SceneError if lasting else ServerError)(_refusal(source, complaint)) from None
     stack.callback(dataset.close)
     return dataset
 
@@ -188,7 +170,11 @@ def _refusal(source: Source, complaint: str) -> str:
             "GeoTIFF with a program that can: QGIS's Export > Save As, or "
             "`gdal_translate -of COG IN OUT.tif` from OSGeo4W."
         )
-    if "not recognized as" in complaint:
+    if name.lower().endswith((".zip", ".tar", ".gz", ".tgz")):
+        return (
+            f"{name} is an archive. Unpack it, or if it holds tiles, give it to `geocap caption`."
+        )
+    if "not recognized as" in complaint and not source.remote:
         return (
             f"{name} is not an image in a format that geocap reads, or is damaged. "
             "Check the file, or convert it to GeoTIFF."

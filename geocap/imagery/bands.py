@@ -22,7 +22,7 @@ _MEANINGS = {
     "blue": r"\b(blue|bleu|blau|azul)\b|^b$",
     "alpha": r"\balpha\b",
 }
-# Transparency is full over at least this share of what it shows. Infrared never is so even.
+# Transparency is full over at least this share of what it shows. Infrared over land is not.
 _OPAQUE_SHARE = 0.25
 _ALPHA_SAMPLE = 1 << 14
 # Values that no sensor records, and that programs use for missing data, tagged or not.
@@ -110,7 +110,10 @@ def _is_transparency(dataset: Any, band: int) -> bool:
         return True
     values = sample_pixels(dataset, [band], _ALPHA_SAMPLE).values
     shown = values[values > 0]
-    return not shown.size or bool((shown == shown.max()).mean() >= _OPAQUE_SHARE)
+    if not shown.size:
+        return True
+    # Infrared over open water is even too, but dark. Opaque is 1 or else a large number.
+    return bool(not 1 < shown.max() < 100 and (shown == shown.max()).mean() >= _OPAQUE_SHARE)
 
 
 def _natural_colour(

@@ -10,11 +10,12 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from geocap.errors import SceneError
-from geocap.imagery.access import Source, is_remote
+from geocap.imagery.access import Source
 from geocap.imagery.archives import TAR_ENDINGS, Archive, Files, Tar, Zip, is_image
 from geocap.imagery.mbtiles import MBTiles
 from geocap.imagery.opening import refuse
 from geocap.imagery.pyramid import WebTile, ZoomChoice, select_tiles
+from geocap.imagery.remote import is_remote
 from geocap.imagery.sources import ArrayScene, Scene, as_list, printable, source_of, walk
 
 # A file's name does not decide how it is read, and some formats, such as VRT, can point at other

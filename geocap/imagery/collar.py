@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geocap.imagery.decode import BLACK, GROUND, MISSING
+from geocap.imagery.decode import BLACK, GROUND, MISSING, states
 
 _SQUARE_PX = 63
 # How far a collar is followed into the narrow corners that the square cannot enter.
@@ -42,7 +42,7 @@ def find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
 
 def remove_collar(pixels: NDArray[np.uint8]) -> None:
     """Mark the collar as missing in (rows, columns, colour and state)."""
-    state = np.ascontiguousarray(pixels[..., 3])
+    state = states(pixels)
     seeds = find_seeds(state)
     if seeds is None:
         return
@@ -59,7 +59,8 @@ def remove_collar(pixels: NDArray[np.uint8]) -> None:
 
 
 def _darker_than(pixels: NDArray[np.uint8], level: int) -> NDArray[Any]:
-    return cv2.inRange(pixels, np.array([0, 0, 0, BLACK]), np.array([level] * 3 + [GROUND])) & 1
+    least, most = np.array([0, 0, 0, BLACK]), np.array([level, level, level, GROUND])
+    return np.minimum(cv2.inRange(pixels, least, most), 1)
 
 
 def _opened(mask: NDArray[Any], side: int, beyond: int) -> NDArray[Any]:

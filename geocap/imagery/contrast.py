@@ -55,7 +55,7 @@ class Contrast:
         unit = np.clip((planes - low) * np.float32(1 / self.span), 0, 1)
         if self.gamma != 1:
             unit = cv2.pow(unit.reshape(-1, unit.shape[-1]), self.gamma).reshape(unit.shape)
-        return np.rint(unit * 255).astype(np.uint8)
+        return np.asarray(np.rint(unit * 255), np.uint8)
 
 
 def is_fractional(sample: NDArray[Any]) -> bool:

@@ -1,8 +1,6 @@
 """A sheet's pixels as 8-bit colour, reduced by a whole factor, with what is missing or corrupt."""
 
 import math
-import re
-import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -12,17 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from geocap.errors import SceneError
 from geocap.imagery.access import GDAL_ERRORS, gdal_settings, open_dataset, strictly
 from geocap.imagery.contrast import Contrast
+from geocap.imagery.remote import raise_if_cut_off, retrying
 from geocap.imagery.sheet import Sheet
 
 # A pixel's state, held as its fourth channel. BLACK may be a collar or may be ground.
 MISSING, FAILED, BLACK, GROUND = 0, 1, 2, 3
 # Source pixels decoded at a time.
 _CHUNK_PX = 1 << 21
-_NETWORK_PAUSES_S = (0.5, 2.0)
-_CUT_OFF = re.compile(r"(?i)read error|got \d+ bytes|cannot read|seek error|http error")
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,11 @@ class Patch:
     error: str | None = None
 
 
+def states(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The fourth channel, in one piece of memory."""
+    return np.asarray(cv2.extractChannel(pixels, 3), np.uint8)
+
+
 class Decoder:
     """Reads one level. It keeps the file open until closed, and serves one thread at a time."""
 
@@ -66,8 +67,7 @@ class Decoder:
         self._dataset = None
 
     def read(self, rows: range, columns: range) -> Patch:
-        level = self.level
-        (tall, wide), (height, width) = level.box, level.shape
+        tall, wide = self.level.box
         pixels = np.empty((len(rows), len(columns), 4), np.uint8)
         words = pixels.view(np.uint32)
         # Striped files are read in whole rows of the window, so that no strip is decoded twice.
@@ -78,18 +78,36 @@ class Decoder:
         with gdal_settings(self._sheet.source):
             for j in range(0, len(columns), across):
                 for i in range(0, len(rows), down):
-                    part_rows, part_columns = rows[i : i + down], columns[j : j + across]
-                    colour, state = self._salvage(
-                        range(part_rows.start * tall, min(part_rows.stop * tall, height)),
-                        range(part_columns.start * wide, min(part_columns.stop * wide, width)),
-                    )
-                    words[i : i + down, j : j + across] = self._finish(colour, state).view(
-                        np.uint32
-                    )
+                    part = self._part(rows[i : i + down], columns[j : j + across])
+                    words[i : i + down, j : j + across] = part.view(np.uint32)
         return Patch(pixels, self._error)
 
-    def _finish(self, colour: NDArray[Any], state: NDArray[np.uint8]) -> NDArray[Any]:
+    def is_unwritten(self, rows: range, columns: range) -> bool:
+        """Whether a sparse TIFF stores no block there. It would read as nodata or as black."""
+        sheet = self._sheet
+        if not sheet.storage.may_be_sparse or sheet.bands.palette:
+            return False
+        with gdal_settings(sheet.source):
+            dataset, (rows, columns) = self._open(), self._in_file(rows, columns)
+            tall, wide = dataset.block_shapes[0]
+            return not any(
+                dataset.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", bidx=band)
+                for y in range(rows.start // tall, rows[-1] // tall + 1)
+                for x in range(columns.start // wide, columns[-1] // wide + 1)
+                for band in sheet.bands.colour
+            )
+
+    def _in_file(self, rows: range, columns: range) -> tuple[range, range]:
+        (tall, wide), (height, width) = self.level.box, self.level.shape
+        return (
+            range(rows.start * tall, min(rows.stop * tall, height)),
+            range(columns.start * wide, min(columns.stop * wide, width)),
+        )
+
+    def _part(self, rows: range, columns: range) -> NDArray[Any]:
+        """Pixels of the level; just one, if they are known to be all alike."""
         contrast = self.level.contrast
+        colour, state = self._salvage(*self._in_file(rows, columns))
         if not state.any():
             return np.zeros((1, 1, 4), np.uint8)
         if state.min() == GROUND and not colour[:, 0, 0].any() and not colour.any():
@@ -104,16 +122,15 @@ class Decoder:
             colour = colour.repeat(3, axis=0)
         rgb = contrast.apply(colour)
         state = state - (contrast.is_black(colour) & (state == GROUND))
-        return cv2.merge([*(list(rgb) * (3 // len(rgb))), state])
+        return np.asarray(cv2.merge([*(list(rgb) * (3 // len(rgb))), state]))
 
     def _salvage(self, rows: range, columns: range) -> tuple[NDArray[Any], NDArray[np.uint8]]:
         """Read what can be read, halving a window that fails until only the bad blocks are left."""
         if rows.start < self._broken_from:
             try:
-                return self._fetch(rows, columns)
+                return retrying(lambda: self._fetch(rows, columns))
             except GDAL_ERRORS as error:
                 self._error = self._error or self._sheet.source.explain(error)
-                self.close()  # or GDAL would serve from its cache what it made of the damage
             tall, wide = self._sheet.storage.block
             if halves := _halves(rows, tall):
                 return _join([self._salvage(half, columns) for half in halves], axis=-2)
@@ -126,34 +143,24 @@ class Decoder:
         planes = 3 if bands.palette else len(bands.colour)
         return np.zeros((planes, *shape), np.uint8), np.full(shape, FAILED, np.uint8)
 
-    def _fetch(self, rows: range, columns: range) -> tuple[NDArray[Any], NDArray[np.uint8]]:
-        """A server's failure is not corruption: it is retried, and then stops the run."""
-        source = self._sheet.source
-        window = Window(columns.start, rows.start, len(columns), len(rows))
-        for pause_s in (*_NETWORK_PAUSES_S, None):
-            try:
-                return self._read_window(window)
-            except (SceneError, *GDAL_ERRORS) as error:
-                complaint = source.explain(error)
-                cut_off = isinstance(error, SceneError) or _CUT_OFF.search(complaint)
-                if not (self._sheet.remote and cut_off):
-                    raise
-            self.close()
-            if pause_s is not None:
-                time.sleep(pause_s)
-        raise SceneError(
-            f"The server stopped sending {source.name} ({complaint}). "
-            "Check the network and your access, then run the same command again."
-        )
-
-    def _read_window(self, window: Window) -> tuple[NDArray[Any], NDArray[np.uint8]]:
+    def _open(self) -> Any:
         if self._dataset is None:
             self._dataset = open_dataset(self._sheet.source, self._stack, self.level.overview)
-        bands = self._sheet.bands
-        with strictly():
-            colour, valid = bands.split(self._dataset.read(bands.indexes, window=window))
-        if bands.masked:
-            valid &= self._dataset.read_masks(bands.colour[0], window=window) > 0
+        return self._dataset
+
+    def _fetch(self, rows: range, columns: range) -> tuple[NDArray[Any], NDArray[np.uint8]]:
+        dataset, bands = self._open(), self._sheet.bands
+        window = Window(columns.start, rows.start, len(columns), len(rows))
+        try:
+            with strictly():
+                colour, valid = bands.split(dataset.read(bands.indexes, window=window))
+                if bands.masked:
+                    valid &= dataset.read_masks(bands.colour[0], window=window) > 0
+        except GDAL_ERRORS as error:
+            files = dataset.files if self._sheet.remote else []
+            self.close()  # or GDAL would serve from its cache what it made of the damage
+            raise_if_cut_off(error, files)
+            raise
         return colour, valid.view(np.uint8) * np.uint8(GROUND)
 
 

@@ -119,7 +119,7 @@ def offsets_m(start: Points, end: Points, crs: str) -> Points:
     a, b = _degrees(start, crs), _degrees(end, crs)
     azimuth, _, distance = _geod(crs).inv(*a.T.tolist(), *b.T.tolist())
     angle = np.radians(azimuth)
-    return np.column_stack([np.sin(angle), np.cos(angle)]) * np.array(distance)[:, None]
+    return np.column_stack([np.sin(angle) * distance, np.cos(angle) * distance])
 
 
 def ring_area_m2(ring: Points, crs: str) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from geocap.imagery.decode import BLACK, FAILED, MISSING
+from geocap.imagery.decode import BLACK, FAILED, MISSING, states
 from geocap.imagery.frame import Frame
 from geocap.imagery.resample import Layer
 from geocap.imagery.spool import drop_spool, spool_for
@@ -78,7 +78,7 @@ class Mosaic:
         canvas = np.zeros((height, width, 4), np.uint8)
         words = canvas.view(np.uint32)[..., 0]
         sheet = np.full((height, width), -1, np.int32)
-        errors = {}
+        errors, found = {}, False
         spool = spool_for(self.fingerprint, self.frame.width)
         for i in self._sheets_in(col, row, width, height):
             left, top, right, bottom = (
@@ -97,13 +97,16 @@ class Mosaic:
             patch = self.layers[i].read(self.frame, decoded, rows, columns)
             if patch is None:
                 continue
-            state = cv2.extractChannel(patch.pixels, 3)
+            state, found = states(patch.pixels), True
             taken = free & (state != MISSING)
             np.copyto(words[part], patch.pixels.view(np.uint32)[..., 0], where=taken)
             np.copyto(sheet[part], i, where=taken)
             if patch.error and (taken & (state == FAILED)).any():
                 errors[i] = f"Part of {self.names[i]} is corrupt: {patch.error}."
-        state = cv2.extractChannel(canvas, 3)
+        if not found:
+            nowhere = np.zeros((height, width), bool)
+            return Pixels(np.zeros((height, width, 3), np.uint8), nowhere, nowhere, sheet, {})
+        state = states(canvas)
         failed = state == FAILED
         if errors:
             words[failed] = 0

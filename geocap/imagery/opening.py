@@ -15,6 +15,8 @@ from geocap.imagery.scale import COARSEST_M, ModelScale, counts_pixels, too_coar
 from geocap.imagery.sheet import Sheet, inspect_sheet
 from geocap.imagery.sources import Scene, as_list, is_folder, sheets_in, source_of
 
+# Finer pixels than this come of taking degrees for metres.
+_FINEST_M = 0.0005
 _NO_OPTIONS = ReadOptions()
 
 
@@ -50,25 +52,37 @@ def _inspect_all(
     sheets: dict[object, Sheet] = {}
     problems = []
     for scene in scenes:
-        try:
-            listed = sheets_in(Path(str(scene)), exclude) if is_folder(scene) else None
-        except SceneError as error:
-            problems.append(str(error))
-            continue
-        found: dict[Path | None, Sheet | str] = {}
-        for path in listed or [None]:
-            try:
-                found[path and path.resolve()] = inspect_sheet(source_of(path or scene), options)
-            except SceneError as error:
-                found[path and path.resolve()] = str(error)
-        # A VRT in a folder speaks for the files that it is made of.
-        parts = {f.resolve() for s in found.values() if isinstance(s, Sheet) for f in s.files[1:]}
-        for item in (item for path, item in found.items() if path not in parts):
+        if is_folder(scene):
+            found = _inspect_folder(Path(str(scene)), options, exclude)
+        else:
+            found = [_inspect(scene, options)]
+        for item in found:
             if isinstance(item, str):
                 problems.append(item)
-            elif not (listed and item.is_result):
+            else:  # a file that is named twice counts once
                 sheets.setdefault(item.source.address or len(sheets), item)
     return list(sheets.values()), problems
+
+
+def _inspect(scene: Scene, options: ReadOptions) -> Sheet | str:
+    try:
+        return inspect_sheet(source_of(scene), options)
+    except SceneError as error:
+        return str(error)
+
+
+def _inspect_folder(
+    folder: Path, options: ReadOptions, exclude: Collection[Path]
+) -> list[Sheet | str]:
+    try:
+        found = {path.resolve(): _inspect(path, options) for path in sheets_in(folder, exclude)}
+    except SceneError as error:
+        return [str(error)]
+    sheets = {path: item for path, item in found.items() if isinstance(item, Sheet)}
+    # A VRT speaks for the files that it is made of.
+    parts = {part.resolve() for sheet in sheets.values() for part in sheet.files[1:]}
+    results = {path for path, sheet in sheets.items() if sheet.is_result}
+    return [item for path, item in found.items() if path not in parts and path not in results]
 
 
 def _sheet_problems(sheets: list[Sheet], options: ReadOptions) -> Iterator[str]:
@@ -88,10 +102,10 @@ def _sheet_problems(sheets: list[Sheet], options: ReadOptions) -> Iterator[str]:
                 f"{name} has coordinates but no CRS that puts them on the ground. "
                 f"Give it with --crs, as in --crs EPSG:32633, or {otherwise}."
             )
-        elif not size > 0:
+        elif not size > (_FINEST_M if place.crs else 0):
             crs = f" in {ground.crs_name(place.crs)}" if place.crs else ""
             yield (
-                f"The georeferencing of {name} gives no real place{crs}. "
+                f"The georeferencing of {name} gives no real place or size{crs}. "
                 "Check its coordinates and its CRS, and --crs if you gave it."
             )
         elif too_coarse(size) and not counts_pixels(options.tile_size):
@@ -102,7 +116,10 @@ def _sheet_problems(sheets: list[Sheet], options: ReadOptions) -> Iterator[str]:
             )
         elif reference:
             try:
-                place.outline(reference.placement.crs)
+                if not len(place.outline(reference.placement.crs)):
+                    raise SceneError(
+                        "It lies outside that scene's CRS. Map it in a run of its own."
+                    )
             except SceneError as error:
                 yield f"{name} cannot share a map with {reference.source.name}. {error}"
 

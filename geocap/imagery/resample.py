@@ -7,6 +7,7 @@ left is interpolated. Every step depends only on a pixel's place, and never on t
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import cv2
@@ -18,10 +19,11 @@ from numpy.typing import NDArray
 from geocap.imagery import collar, ground
 from geocap.imagery.access import opened
 from geocap.imagery.contrast import Contrast
-from geocap.imagery.decode import BLACK, GROUND, MISSING, Level, Patch
+from geocap.imagery.decode import BLACK, GROUND, MISSING, Level, Patch, states
 from geocap.imagery.frame import Frame
 from geocap.imagery.ground import Points
 from geocap.imagery.placement import apply
+from geocap.imagery.remote import retrying
 from geocap.imagery.sheet import Sheet
 
 # Curved mappings are worked out on nodes this far apart, and interpolated between.
@@ -32,7 +34,7 @@ _PHASES = 32
 _REACH_PX = 0.1
 _FILTER_PX = 4
 
-Decoded: TypeAlias = Callable[[range, range], Patch]  # gives rows and columns of a level
+Decoded: TypeAlias = Callable[[range, range], Patch | None]  # gives rows and columns of a level
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Layer:
 
         def locate(x: NDArray[Any], y: NDArray[Any]) -> Points:
             centres = np.column_stack([a.ravel() for a in np.broadcast_arrays(x, y)]) + 0.5
-            return place.from_crs(apply(frame.transform, centres), frame.crs) * shrink
+            return np.asarray(place.from_crs(apply(frame.transform, centres), frame.crs) * shrink)
 
         model = place.model
         upright = isinstance(model, Affine) and model.b == model.d == 0
@@ -94,7 +96,7 @@ class Layer:
         if x.shape[0] == y.shape[1] == 1 and _steps_by_one(x[0]) and _steps_by_one(y[:, 0]):
             top, left = int(y[0, 0]), int(x[0, 0])
             return pixels[top : top + len(y), left : left + x.shape[1]]
-        state = cv2.extractChannel(pixels, 3)
+        state = states(pixels)
         whole = state.min() >= BLACK
         smooth: NDArray[Any] = pixels if whole else _bleed(pixels, state >= BLACK)
         if max(self.scale) > 1.05:
@@ -122,14 +124,19 @@ def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
     overview, shape = None, (place.height, place.width)
     if usable:
         overview = max(usable)[1]
-        with opened(sheet.source, overview) as dataset:
-            scale, shape = scale * dataset.shape / shape, dataset.shape
+        shape = retrying(partial(_overview_shape, sheet, overview))
+        scale *= np.divide(shape, (place.height, place.width))
     tall, wide = (max(1, math.floor(s * 1.01)) for s in scale)
     return Layer(
         Level(sheet, contrast, overview, shape, (tall, wide)),
         frame.outline_of(place),
         (float(scale[0] / tall), float(scale[1] / wide)),
     )
+
+
+def _overview_shape(sheet: Sheet, overview: int) -> tuple[int, int]:
+    with opened(sheet.source, overview) as dataset:
+        return dataset.height, dataset.width
 
 
 def _span(places: NDArray[Any], size: int) -> range:
@@ -147,7 +154,9 @@ def _without_collar(level: Level, decoded: Decoded, rows: range, columns: range)
             min(level.width, columns.stop + margin),
         )
         patch = decoded(range(top, bottom), range(left, right))
-        state = cv2.extractChannel(patch.pixels, 3)
+        if patch is None:
+            return None
+        state = states(patch.pixels)
         least, most = state.min(), state.max()
         if least == GROUND:
             break

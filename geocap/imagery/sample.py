@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,6 +11,7 @@ from rasterio.windows import Window
 
 from geocap.imagery.access import GDAL_ERRORS
 from geocap.imagery.ground import Points
+from geocap.imagery.remote import raise_if_cut_off
 
 # A raster of up to this many times the sample's size is read whole, and thinned.
 _WHOLE = 32
@@ -66,11 +66,13 @@ def _read(dataset: Any, indexes: Sequence[int], reads: list[_Read], masked: bool
         rows, columns = np.indices(shape).reshape(2, -1) + 0.5
         places = np.column_stack([columns / shape[1], rows / shape[0]])
         places = places * (window.width, window.height) + (window.col_off, window.row_off)
-        with suppress(*GDAL_ERRORS):  # the run records it when it gets there
+        try:
             values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
             part = Sample(values.reshape(len(indexes), -1), places)
             if masked:
                 shown = dataset.read_masks(indexes[0], window=window, out_shape=shape)
                 part = part.where(shown.ravel() > 0)
             parts.append(part)
+        except GDAL_ERRORS as error:  # the run records corruption when it gets there
+            raise_if_cut_off(error, dataset.files)
     return parts

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ from typing import Any
 
 from geocap.errors import SceneError, SettingsError
 from geocap.imagery import ground
-from geocap.imagery.access import GDAL_ERRORS, Source, is_remote, opened, without_secrets
+from geocap.imagery.access import GDAL_ERRORS, Source, opened
 from geocap.imagery.bands import Bands, choose_bands
 from geocap.imagery.options import ReadOptions
 from geocap.imagery.placement import Placement, prj_beside, read_placement
+from geocap.imagery.remote import is_remote, retrying, without_secrets
 from geocap.imagery.sample import sample_pixels
 
+_PACKED = re.compile(r"/vsi(?:zip|tar|gzip)/(.*)")
 _REMOTE_SAMPLE = 1 << 12
 
 
@@ -28,6 +31,7 @@ class Storage:
     averaged: bool  # whether the overviews are the codec's own, and so never aliased
     striped: bool  # stored in whole rows
     sequential: bool  # and decodable only from the top down
+    may_be_sparse: bool
     eight_bit: bool
 
 
@@ -45,47 +49,50 @@ class Sheet:
 
 def inspect_sheet(source: Source, options: ReadOptions, max_side_px: int | None = None) -> Sheet:
     """`max_side_px` is for an image that must be one tile: a larger one is refused unread."""
-    try:
+
+    def attempt() -> Sheet:
         with opened(source) as dataset:
-            # A small TIFF can claim blocks, or bands, that would take gigabytes to decode.
-            block_px = max(math.prod(shape) for shape in dataset.block_shapes or [(0,)])
-            if max_side_px and (
-                max(dataset.shape) > max_side_px or block_px * dataset.count > 8 * max_side_px**2
-            ):
-                raise SceneError(
-                    f"{source.name} is too large to be one tile, at {dataset.width:,} by "
-                    f"{dataset.height:,} pixels (the limit is {max_side_px:,} a side). "
-                    "Map it with `geocap run`."
-                )
+            _check(dataset, source, max_side_px)
             return _describe(dataset, source, options)
+
+    try:
+        return retrying(attempt)
     except (*GDAL_ERRORS, OSError, ValueError) as error:
         raise SceneError(
             f"{source.name} is damaged ({source.explain(error)}). Get a fresh copy of it."
         ) from None
 
 
-def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
+def _check(dataset: Any, source: Source, max_side_px: int | None) -> None:
     if not dataset.count:
         inner = [without_secrets(name) for name in dataset.subdatasets]
         remedy = f"Name one of its parts, such as {inner[0]}" if inner else "Give a raster"
         raise SceneError(f"{source.name} has no bands of its own. {remedy}.")
     if source.drivers and dataset.tags(ns="OVERVIEWS"):
         raise SceneError(f"{source.name} takes its overviews from another file. Save it afresh.")
+    # A small TIFF can claim blocks, or bands, that would take gigabytes to decode.
+    block_values = math.prod(dataset.block_shapes[0]) * dataset.count
+    if max_side_px and (max(dataset.shape) > max_side_px or block_values > 8 * max_side_px**2):
+        raise SceneError(
+            f"{source.name} is too large to be one tile, at {dataset.width:,} by "
+            f"{dataset.height:,} pixels (the limit is {max_side_px:,} a side). "
+            "Map it with `geocap run`."
+        )
+
+
+def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
     bands = choose_bands(dataset, source.name, options.bidx)
     parts = dict(_parts(dataset, {dataset.name}))
-    remote = source.remote or any(is_remote(part) for part in parts)
-    files = [Path(part) for part in parts if not is_remote(part) and Path(part).is_file()]
-    for part in parts:
-        if Path(part).is_absolute() and not part.startswith("/vsi") and not Path(part).exists():
-            raise SceneError(f"{source.name} is made from {part}, which is missing. Put it back.")
+    remote = any(is_remote(part) for part in parts)
+    files = [path for part in parts if (path := _local_file(part, source.name))]
     placement = read_placement(dataset)
     if placement.located and placement.crs is None:
         prj = dict(source.sidecars).get(".prj")
-        if files and source.address and (path := prj_beside(Path(source.address))):
+        if files and source.address and (path := prj_beside(files[0])):
             files.append(path)
             prj = path.read_bytes()
-        with suppress(SettingsError):  # the sheet is then refused for having no CRS
-            if prj:
+        if prj:
+            with suppress(SettingsError):  # the sheet is then refused for having no CRS
                 text = prj.decode("utf-8-sig", "replace").strip()
                 placement = placement.with_crs(ground.parse_crs(text))
         if options.crs:
@@ -105,12 +112,25 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
         averaged=dataset.driver.startswith(("JPEG", "JP2")),
         striped=layouts in (["striped"], ["sequential"]),
         sequential=layouts == ["sequential"],
+        may_be_sparse=dataset.driver == "GTiff" and not remote,
         eight_bit=dataset.dtypes[first - 1] == "uint8" or bands.palette is not None,
     )
     is_result = bands.palette is not None and dataset.descriptions == ("noun",)
     return Sheet(
         source, placement, bands, storage, tuple(files), version.hexdigest(), remote, is_result
     )
+
+
+def _local_file(part: str, name: str) -> Path | None:
+    """The file on disk that holds a part of the sheet called `name`, if one does."""
+    if packed := _PACKED.fullmatch(part):
+        return next((path for path in Path(packed[1], "_").parents if path.is_file()), None)
+    path = Path(part)
+    if part.startswith("/vsi") or not (path.is_absolute() or path.exists()):
+        return None
+    if not path.exists():
+        raise SceneError(f"{name} is made from {part}, which is missing. Put it back.")
+    return path
 
 
 def _parts(dataset: Any, seen: set[str]) -> Iterator[tuple[str, str]]:

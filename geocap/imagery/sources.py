@@ -15,8 +15,9 @@ from rasterio.io import DatasetReaderBase, MemoryFile
 from rasterio.vrt import WarpedVRT
 
 from geocap.errors import SceneError
-from geocap.imagery.access import Source, is_remote, quietly, without_secrets
+from geocap.imagery.access import Source, quietly
 from geocap.imagery.ground import parse_crs
+from geocap.imagery.remote import is_remote, without_secrets
 
 IMAGE_SUFFIXES = frozenset({".tif", ".tiff", ".jpg", ".jpeg", ".png", ".webp", ".jp2", ".j2k"})
 # ECW and MrSID are listed so that a folder's sheets are refused by name, and never just left out.
@@ -114,7 +115,7 @@ def printable(name: str) -> str:
 def _named(text: str) -> Source:
     if is_remote(text):
         prefix = "/vsicurl/" if re.match(r"(?i)(https?|ftp)://", text) else ""
-        return Source(without_secrets(text.partition("?")[0]), prefix + text)
+        return Source(without_secrets(text).partition("?")[0], prefix + text)
     path = Path(text).expanduser()
     if os.path.exists(path):  # noqa: PTH110 (never raises)
         address = str(path.absolute())

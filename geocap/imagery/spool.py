@@ -92,9 +92,12 @@ class Spool:
         self._top_down: dict[int, Decoder] = {}
         weakref.finalize(self, _close_all, self._top_down)
 
-    def read(self, sheet: int, level: Level, rows: range, columns: range) -> Patch:
+    def read(self, sheet: int, level: Level, rows: range, columns: range) -> Patch | None:
+        """None if the file has nothing there."""
         large = math.prod(level.shape) > _LEAST_SHEET_PX or level.sheet.remote
         with closing(Decoder(level)) as decoder:
+            if large and decoder.is_unwritten(rows, columns):
+                return None
             if large and self._usable:
                 with suppress(OSError):
                     return self._gather(sheet, decoder, rows, columns)
@@ -128,7 +131,7 @@ class Spool:
                 return
             if storage.sequential:
                 with _lock:
-                    decoder = self._top_down.pop(sheet, None) or Decoder(level)
+                    decoder = self._top_down.pop(sheet, Decoder(level))
                 stack.callback(self._keep_open, sheet, decoder)
             columns = range(left * _WIDE, min((left + across) * _WIDE, level.width))
             for band in range(top, min(top + down, math.ceil(level.height / _TALL))):
@@ -171,7 +174,8 @@ _spools: dict[str, Spool] = {}
 def spool_for(fingerprint: str, frame_width: int) -> Spool:
     """This process's spool for a mosaic. A Dask worker gets a new copy of it with every task."""
     with _lock:
-        spool = _spools[fingerprint] = _spools.pop(fingerprint, None) or Spool(frame_width)
+        known = fingerprint in _spools
+        spool = _spools[fingerprint] = _spools.pop(fingerprint) if known else Spool(frame_width)
         while len(_spools) > _OPEN_SPOOLS:
             del _spools[next(iter(_spools))]
         return spool

@@ -1,6 +1,7 @@
 """One contrast for a whole mosaic, from a sample that is even over its ground."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import shapely
@@ -10,6 +11,7 @@ from geocap.imagery.access import opened
 from geocap.imagery.contrast import Contrast, fit_contrast, is_fractional
 from geocap.imagery.frame import Frame
 from geocap.imagery.ground import Points
+from geocap.imagery.remote import retrying
 from geocap.imagery.sample import Sample, sample_pixels
 from geocap.imagery.sheet import Sheet
 
@@ -29,7 +31,8 @@ def survey_contrast(sheets: Sequence[Sheet], frame: Frame) -> list[Contrast]:
     areas = shapely.area(outlines)
     by_scale: dict[bool, dict[int, NDArray[np.float32]]] = {}
     for i, outline, area in zip(deep, outlines, areas, strict=True):
-        sample = _colours(sheets[i], max(_LEAST_SAMPLE_PX, round(_SAMPLE_PX * area / areas.sum())))
+        size = max(_LEAST_SAMPLE_PX, round(_SAMPLE_PX * area / areas.sum()))
+        sample = retrying(partial(_colours, sheets[i], size))
         neighbours = outlines[shapely.intersects(outlines, outline)]
         if len(neighbours) > 1:
             places = frame.pixels_of(sheets[i].placement, sample.places)

@@ -132,3 +132,12 @@ def test_a_small_spool_gives_the_same_pixels_to_many_threads(write, mosaic_of, p
     mosaic.close()
     for (x, y), rgb in zip(corners, windows, strict=True):
         assert np.array_equal(rgb.transpose(2, 0, 1), pixels[:, y : y + 300, x : x + 300])
+
+
+@pytest.mark.parametrize("nodata", [None, 255])
+def test_the_unwritten_part_of_a_sparse_file_is_missing(write, read, photo, nodata):
+    pixels = np.full((3, 1600, 1600), nodata or 0, "uint8")
+    pixels[:, 700:1100, 1000:1480] = photo()
+    result = read(write(pixels, tiled=True, sparse_ok=True, nodata=nodata))
+    assert np.array_equal(result.planes[:, 700:1100, 1000:1480], photo())
+    assert result.valid.sum() == 400 * 480

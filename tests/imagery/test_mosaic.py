@@ -1,5 +1,6 @@
 import os
 import pickle
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -194,3 +195,21 @@ def test_reading_leaves_gdals_cache_as_it_was(write, read, photo):
     before = rasterio.env.get_gdal_config("GDAL_CACHEMAX")
     read(write(photo()))
     assert rasterio.env.get_gdal_config("GDAL_CACHEMAX") == before
+
+
+@pytest.mark.parametrize(
+    "name", ["Zürich 北.tif", "a#1 (50%).tif", "what?.tif", "wow!.tif", "a:b.tif"]
+)
+def test_any_file_name_will_do(write, read, photo, tmp_path, monkeypatch, name):
+    write(photo()).rename(tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    result = read(name)
+    assert result.mosaic.names == (name,)
+    assert result.mosaic.files == (tmp_path / name,)
+    assert np.array_equal(result.planes, photo())
+
+
+def test_a_scene_inside_a_zip_follows_the_archive(write, mosaic_of, photo, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.write(write(photo()), "in/scene.tif")
+    assert set(mosaic_of(f"/vsizip/{tmp_path}/a.zip/in/scene.tif").files) == {tmp_path / "a.zip"}

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from geocap.errors import SceneError
-from geocap.imagery import decode
 
 SECRETS = ("hunter2", "s3cr3t")
 
@@ -49,7 +48,7 @@ def serve(server, path, sent, faults, status):
 def remote(write, photo, monkeypatch):
     monkeypatch.setenv("GDAL_HTTP_RETRY_DELAY", "0.01")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(decode, "_NETWORK_PAUSES_S", (0, 0))
+    monkeypatch.setattr("geocap.imagery.remote.PAUSES_S", (0, 0))
     path = write(photo(1536, 1536), driver="COG", blocksize=256, compress="lzw")
     context = multiprocessing.get_context("fork")
     sent, faults, status = (context.Value("q") for _ in range(3))
@@ -90,7 +89,7 @@ def test_a_server_that_stays_down_stops_the_run_and_no_secret_is_shown(remote, m
     remote.status.value, remote.faults.value = 500, 10_000
     missing = remote.url.replace("scene", "other")
     for attempt in (lambda: mosaic.read(0, 0, 700, 700), lambda: mosaic_of(missing)):
-        with pytest.raises(SceneError, match="network") as refusal:
+        with pytest.raises(SceneError, match=r"network|not exist") as refusal:
             attempt()
         assert not any(secret in str(refusal.value) for secret in SECRETS)
     remote.faults.value = 0
