@@ -23,6 +23,8 @@ class DecoderConfig:
     attention: Literal["structured", "grid"] = "structured"
     regions: int = 8
     region_px: int = 112  # the tile is shrunk to this size for selective search
+    # Of selective search's size term. At the papers' 1, one region tends to take most of the tile.
+    size_weight: float = 4.0
     pooling: Literal["mean", "sum"] = "mean"  # "sum" is the first paper's eq. 4
     projection: int = 384  # width of a layer after pooling; 0 for none, as in the papers
     embedding: int = 256

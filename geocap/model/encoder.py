@@ -57,7 +57,7 @@ def _load_backbone(config: EncoderConfig, weights: Path | None) -> tuple[Any, st
     if ":" in config.name or not timm.is_model(config.name):
         raise ModelError(f"timm has no backbone named {config.name!r}. Try resnet50.a1_in1k.")
     try:
-        described = timm.get_pretrained_cfg(config.name, allow_unregistered=False)
+        described: Any = timm.get_pretrained_cfg(config.name, allow_unregistered=False)
     except RuntimeError as error:
         raise ModelError(f"timm has no weights named {config.name!r}.") from error
     weights = weights or hub_weights(f"{described.architecture}.{described.tag}")

@@ -33,10 +33,10 @@ def selective_search(tile: NDArray[np.uint8], config: DecoderConfig) -> Regions:
     zoom = config.region_px / SIZE_PX
     small = cv2.resize(tile, (config.region_px,) * 2, interpolation=cv2.INTER_AREA)
     radius = max(1, round(FILTER_RADIUS_PX * zoom))
-    smooth = cv2.ximgproc.guidedFilter(small, small, radius, FILTER_EPSILON)
+    smooth = np.asarray(cv2.ximgproc.guidedFilter(small, small, radius, FILTER_EPSILON), np.uint8)
     blurred = cv2.GaussianBlur(smooth.astype(np.float32), (0, 0), SIGMA_PX * zoom)
-    fine = segment(blurred, SCALE, max(1, round(MIN_SIZE_PX * zoom**2)))
-    return Regions(fine, group(smooth, fine, config.regions))
+    fine = segment(np.asarray(blurred, np.float32), SCALE, max(1, round(MIN_SIZE_PX * zoom**2)))
+    return Regions(fine, group(smooth, fine, config.regions, config.size_weight))
 
 
 def region_weights(coarse: NDArray[np.uint8], regions: int, grid: int) -> NDArray[np.float32]:
@@ -52,7 +52,7 @@ def region_weights(coarse: NDArray[np.uint8], regions: int, grid: int) -> NDArra
     return np.asarray(table / table.sum(0), np.float32)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _histograms(image: NDArray[np.uint8], fine: NDArray[np.int32]) -> NDArray[np.float32]:
     """Counts of colour and of gradient, in each band of each region."""
     rows, columns = fine.shape
@@ -71,9 +71,14 @@ def _histograms(image: NDArray[np.uint8], fine: NDArray[np.int32]) -> NDArray[np
     return counts
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True, fastmath=True)
 def _similarity(
-    counts: NDArray[np.float32], size: NDArray[np.float32], box: NDArray[np.int32], a: int, b: int
+    counts: NDArray[np.float32],
+    size: NDArray[np.float32],
+    box: NDArray[np.int32],
+    a: int,
+    b: int,
+    size_weight: float,
 ) -> float:
     """The sum of the colour, texture, size and fill terms. `size` ends with the whole tile's."""
     per_a, per_b = np.float32(1) / size[a], np.float32(1) / size[b]
@@ -83,11 +88,14 @@ def _similarity(
     height = max(box[a, 2], box[b, 2]) - min(box[a, 0], box[b, 0]) + 1
     width = max(box[a, 3], box[b, 3]) - min(box[a, 1], box[b, 1]) + 1
     both = size[a] + size[b]
-    return float(shared / 3 + (1 - both / size[-1]) + (1 - (height * width - both) / size[-1]))
+    fill = 1 - (height * width - both) / size[-1]
+    return float(shared / 3 + size_weight * (1 - both / size[-1]) + fill)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def group(image: NDArray[np.uint8], fine: NDArray[np.int32], wanted: int) -> NDArray[np.uint8]:
+@numba.njit(cache=True, nogil=True)
+def group(
+    image: NDArray[np.uint8], fine: NDArray[np.int32], wanted: int, size_weight: float
+) -> NDArray[np.uint8]:
     """Merge the most alike pair of touching regions until `wanted` are left."""
     rows, columns = fine.shape
     counts = _histograms(image, fine)
@@ -107,7 +115,7 @@ def group(image: NDArray[np.uint8], fine: NDArray[np.int32], wanted: int) -> NDA
     first, second = np.nonzero(touching)
     alike = np.empty(len(first))
     for pair in range(len(first)):
-        alike[pair] = _similarity(counts, size, box, first[pair], second[pair])
+        alike[pair] = _similarity(counts, size, box, first[pair], second[pair], size_weight)
 
     owner = np.arange(total)
     for _ in range(total - wanted):
@@ -125,7 +133,9 @@ def group(image: NDArray[np.uint8], fine: NDArray[np.int32], wanted: int) -> NDA
             if alike[pair] > -np.inf and (x == a or y == a):
                 other = x + y - a
                 first[pair], second[pair] = a, other
-                alike[pair] = -np.inf if redone[other] else _similarity(counts, size, box, a, other)
+                alike[pair] = -np.inf
+                if not redone[other]:
+                    alike[pair] = _similarity(counts, size, box, a, other, size_weight)
                 redone[other] = True
     numbers = np.searchsorted(np.unique(owner), owner).astype(np.uint8)
     return numbers[fine.ravel()].reshape(rows, columns)

@@ -29,7 +29,7 @@ def cache_dir() -> Path:
 
 
 def choose_device(name: str) -> torch.device:
-    present = {
+    present: dict[str, Callable[[], bool]] = {
         "cuda": torch.cuda.is_available,
         "mps": torch.backends.mps.is_available,
         "cpu": lambda: True,

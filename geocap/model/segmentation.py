@@ -9,7 +9,7 @@ _STEPS = 8
 _LEVELS = 442 * _STEPS  # the diagonal of the RGB cube
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _root(parent: NDArray[np.int32], node: int) -> int:
     while parent[node] != node:
         parent[node] = parent[parent[node]]
@@ -17,7 +17,7 @@ def _root(parent: NDArray[np.int32], node: int) -> int:
     return node
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def _sorted_edges(image: NDArray[np.float32]) -> NDArray[np.int32]:
     """(edges, 3): the two pixels and the weight of each edge, lightest first."""
     rows, columns, _ = image.shape
@@ -46,7 +46,7 @@ def _sorted_edges(image: NDArray[np.float32]) -> NDArray[np.int32]:
     return ordered
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@numba.njit(cache=True, nogil=True)
 def segment(image: NDArray[np.float32], scale: float, min_size: int) -> NDArray[np.int32]:
     """Each pixel's region, numbered from 0 in reading order."""
     rows, columns, _ = image.shape

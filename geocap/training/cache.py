@@ -77,8 +77,9 @@ class FeatureCache:
         """The `draw`-th view of that kind of each example."""
         chosen = _chosen(dataset, kind)
         files = [path for e in dataset.examples for path in (e.image, e.labels) if path]
+        search = self.decoder.regions, self.decoder.region_px, self.decoder.size_weight
         recipe = (
-            VIEWS_VERSION, self.key, self.decoder.regions, self.decoder.region_px, dataset.classes,
+            VIEWS_VERSION, self.key, search, dataset.classes,
             [(str(path.resolve()), path.stat().st_mtime_ns) for path in files],
         )  # fmt: skip
         folder = cache_dir() / "features" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
@@ -140,4 +141,4 @@ def _chosen(dataset: Dataset, kind: Kind) -> list[int]:
 
 def _at_cells(array: NDArray[Any]) -> NDArray[Any]:
     centres = ((np.arange(_CELLS) + 0.5) * len(array) / _CELLS).astype(int)
-    return array[centres][:, centres]
+    return array.take(centres, 0).take(centres, 1)

@@ -184,7 +184,7 @@ def _file_problems(example: Example) -> Iterator[str]:
             image.load()
             size, mode = image.size, image.mode
         if mode.startswith(("I", "F")):
-            yield f"{example.image.name} is not 8-bit; convert it with gdal_translate -ot Byte -scale"
+            yield f"{example.image.name} is not 8-bit; gdal_translate -ot Byte -scale converts it"
         if example.labels:
             with Image.open(example.labels) as labels:
                 labels.load()

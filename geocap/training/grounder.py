@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ _BATCH_VIEWS = 16
 _LABELLED_VIEWS = 10  # of a batch, when there are both kinds
 _MAX_EPOCH_BATCHES = 200
 _SAMPLE_VIEWS = 400
+_NEW_NOUN_HASTE = 30  # the last layer must make room for a new noun, while the rest barely moves
 
 
 @dataclass(frozen=True)
@@ -56,24 +58,31 @@ class Grounder:
         train: Sequence[Views],
         validation: Sequence[Views],
         *,
-        from_trained: bool = False,
+        known_nouns: int = 0,
     ) -> None:
+        """`known_nouns` is how many of the nouns the head has already been trained on."""
         self._weights, self._recipe, self._validation = weights, recipe, validation
-        self._head = weights.head.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._head = weights.head.to(memory_format=torch.channels_last)
         self._device = next(self._head.parameters()).device
         # What a trained head already knows stands in for the labels that a new data set lacks.
-        self._teacher = copy.deepcopy(self._head).eval() if from_trained else None
+        self._teacher = copy.deepcopy(self._head).eval() if known_nouns else None
+        self._new_nouns = slice(known_nouns, -1)
         self._labelled: list[_Item] = []
         self._captioned: list[_Item] = []
         for views in train:
             for item in self._items(views):
                 labelled = views.dataset.examples[item.record["example"]].labels
                 (self._labelled if labelled else self._captioned).append(item)
-        self._balance = WITH_LABELS if self._labelled or from_trained else CAPTIONS_ALONE
+        self._balance = WITH_LABELS if self._labelled or known_nouns else CAPTIONS_ALONE
 
     def stage(self) -> Stage:
         rate = self._recipe.noun_rate
-        optimiser = torch.optim.AdamW(self._head.parameters(), rate, weight_decay=0.05, fused=True)
+        last = list(self._head.classify.parameters())
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in self._head.parameters() if all(p is not q for q in last)]},
+            {"params": last, "lr": rate * (_NEW_NOUN_HASTE if self._teacher else 1)},
+        ]
+        optimiser = torch.optim.AdamW(groups, rate, weight_decay=0.05, fused=True)
         measure = "mIoU" if self._labelled_validation() else "noun likelihood"
         return Stage(
             "nouns", self._head, optimiser, self._recipe.noun_epochs, True,
@@ -162,8 +171,8 @@ class Grounder:
             loss = loss + balance.regions * regions
             if self._teacher:
                 with torch.no_grad():
-                    known = _by_cell(self._teacher(*(x[rest] for x in inputs))).softmax(2)
-                loss = loss + noun_loss.memory_loss(chance, known, named)
+                    known = _by_cell(self._teacher(*(x[rest] for x in inputs)))
+                loss = loss + noun_loss.memory_loss(chance, known, self._new_nouns, named)
         return loss
 
 

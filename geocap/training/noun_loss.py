@@ -48,8 +48,9 @@ def region_loss(chance: Tensor, fine: Tensor, prior: Tensor, sharpness: float) -
     return -(target * (chance + _TINY).log()).sum(2).mean()
 
 
-def memory_loss(chance: Tensor, known: Tensor, named: Tensor) -> Tensor:
-    """Keep to what an earlier model thought, except for giving ground to a named noun it lacked."""
-    new = (named & (known.amax(1) < 1e-3))[:, None]
-    given = (chance * new).sum(2, keepdim=True)
-    return -(known * (chance + 0.8 * given * known + _TINY).log()).sum(2).mean()
+def memory_loss(chance: Tensor, earlier_logits: Tensor, new: slice, named: Tensor) -> Tensor:
+    """Keep to what an earlier model thought, but let a new noun take ground cheaply where named."""
+    earlier_logits[..., new] = -torch.inf
+    known = earlier_logits.softmax(2)
+    taken = (chance[..., new] * named[:, None, new]).sum(2, keepdim=True)
+    return -(known * (chance + 0.9 * taken * known + _TINY).log()).sum(2).mean()

@@ -45,7 +45,7 @@ def class_nouns(dataset: Dataset, lexicon: Lexicon) -> list[list[int]]:
     if strangers:
         raise DatasetError(
             f"The classes.json of {dataset.name} names nouns that the lexicon lacks "
-            f"({', '.join(strangers)}). Use the model's nouns, or train with a --lexicon that has them."
+            f"({', '.join(strangers)}). Use the model's nouns, or add these with --lexicon."
         )
     return [
         [lexicon.nouns.index(str(lexicon.noun_of(noun))) for noun in label.nouns]
@@ -76,7 +76,7 @@ class Supervision:
         self._striking = np.array([*(n not in lexicon.often_unnamed for n in lexicon.nouns), True])
 
         narrowed = self.allowed & self._named[:, None]
-        told = narrowed.any(2)
+        told = narrowed.sum(2) > 0
         exact = narrowed & ~plain  # "a baseball field with turf" is the field
         narrowed = np.where(exact.any(2, keepdims=True), exact, narrowed)
         self._preferred = np.where(told[..., None], narrowed, plain)

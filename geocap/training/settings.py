@@ -41,7 +41,13 @@ _RESNET_STAGES = ("layer2", "layer3", "layer4")  # the first paper's "blocks 2-4
 _STRUCTURED = Recipe(
     encoder=EncoderConfig("resnet50.a1_in1k", layers=(4,), normalise=False, tuned=_RESNET_STAGES),
     decoder=DecoderConfig(
-        region_px=224, pooling="sum", projection=0, embedding=512, hidden=512, polish=False
+        region_px=224,
+        size_weight=1.0,
+        pooling="sum",
+        projection=0,
+        embedding=512,
+        hidden=512,
+        polish=False,
     ),
     epochs=100,
     decoder_rate=4e-4,
@@ -67,7 +73,7 @@ PRESETS = {
 
 # Going on from a trained model takes few, small steps.
 _FROM_TRAINED = Recipe(
-    epochs=8, decoder_rate=3e-4, critical_epochs=0, noun_epochs=8, noun_rate=1e-3
+    epochs=8, decoder_rate=3e-4, critical_epochs=0, noun_epochs=8, noun_rate=5e-4
 )
 
 

@@ -15,8 +15,6 @@ from geocap.training.captioner import build_vocabulary
 from geocap.training.dataset import Dataset
 from geocap.training.settings import Recipe
 
-_NEW_NOUN_LOGIT = -10.0  # so that a new noun starts with no ground
-
 
 def new_weights(
     datasets: Sequence[Dataset], recipe: Recipe, encoder: EncoderConfig, lexicon: Lexicon
@@ -40,10 +38,9 @@ def grown_weights(
     head = NounHead(channels, len(lexicon.nouns))
     _copy_rows(trained.head, head)
     old = len(trained.lexicon.nouns)
-    for tensor, blank in ((head.classify.weight, 0.0), (head.classify.bias, _NEW_NOUN_LOGIT)):
-        assert tensor is not None
+    for tensor in head.classify.parameters():
         tensor.data[-1] = tensor.data[old]  # "none" stays last
-        tensor.data[old:-1] = blank
+        tensor.data[old:-1] = tensor.data[:old].mean(0)  # a new noun starts as an also-ran
     return replace(trained, lexicon=lexicon, vocabulary=vocabulary, decoder=decoder, head=head)
 
 

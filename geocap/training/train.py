@@ -128,7 +128,8 @@ def _fit_all(
             weights = replace(weights, tuned=tuned)
             taught, held = _views(job, datasets, weights, reporter)
 
-    grounder = Grounder(weights, recipe, taught, held, from_trained=bool(job.init))
+    known = len(read_weights(job.init).lexicon.nouns) if job.init else 0
+    grounder = Grounder(weights, recipe, taught, held, known_nouns=known)
     history += fit(grounder.stage(), recipe.seed, saved, reporter)
     return replace(weights, calibration=calibrate(weights, grounder, captioner, held)), history
 

@@ -1,7 +1,7 @@
 """Views: the tiles that training sees, drawn from a data set's images."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -34,6 +34,10 @@ class View:
     values: NDArray[np.int16]  # each pixel's label value
     sources: NDArray[np.int32]  # the example that each pixel came from
 
+    @property
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return self.picture, self.values, self.sources
+
 
 def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> View:
     view = _whole(dataset, index)
@@ -58,7 +62,7 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
 
 def _whole(dataset: Dataset, index: int) -> View:
     example = dataset.examples[index]
-    picture = example.read_image().astype(np.float32) / 255
+    picture = np.divide(example.read_image(), 255, dtype=np.float32)
     shape = picture.shape[:2]
     values = example.read_labels() if example.labels else np.full(shape, UNLABELLED)
     return _resized(
@@ -74,7 +78,7 @@ def _resized(view: View, side: int) -> View:
 
 
 def _picked(view: View, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> View:
-    return View(*(a[rows][:, columns] for a in (view.picture, view.values, view.sources)))
+    return View(*(a[rows][:, columns] for a in view.arrays))
 
 
 def _part(view: View, top: int, left: int, side: int) -> View:
@@ -83,8 +87,7 @@ def _part(view: View, top: int, left: int, side: int) -> View:
 
 def _turned(view: View, random: Generator) -> View:
     turns, step = int(random.integers(4)), int(random.choice([-1, 1]))
-    arrays = (view.picture, view.values, view.sources)
-    return View(*(np.ascontiguousarray(np.rot90(a, turns)[::step]) for a in arrays))
+    return View(*(np.ascontiguousarray(np.rot90(a, turns)[::step]) for a in view.arrays))
 
 
 def _collage(first: View, dataset: Dataset, random: Generator) -> View:
@@ -96,11 +99,10 @@ def _collage(first: View, dataset: Dataset, random: Generator) -> View:
     others = (_turned(_whole(dataset, i), random) for i in random.choice(labelled, count**2 - 1))
     pieces = [_tinted(_resized(piece, side), random) for piece in (first, *others)]
 
-    def joined(name: str) -> NDArray[np.generic]:
-        rows = [pieces[start : start + count] for start in range(0, count**2, count)]
-        return np.vstack([np.hstack([getattr(piece, name) for piece in row]) for row in rows])
+    def joined(parts: tuple[NDArray[Any], ...]) -> NDArray[Any]:
+        return np.vstack([np.hstack(parts[i : i + count]) for i in range(0, count**2, count)])
 
-    sheet = View(*(np.asarray(joined(n), getattr(first, n).dtype) for n in vars(first)))
+    sheet = View(*map(joined, zip(*(piece.arrays for piece in pieces), strict=True)))
     top, left = random.integers(0, count * side - SIZE_PX + 1, 2)
     return _part(sheet, top, left, SIZE_PX)
 

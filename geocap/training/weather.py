@@ -1,4 +1,4 @@
-"""Changes of appearance: other cameras and seasons, and the cloud, snow and shadow that hide ground.
+"""Other cameras and seasons, and the cloud, snow and shadow that hide the ground.
 
 Pictures here are float32 RGB from 0 to 1.
 """

@@ -1,0 +1,44 @@
+"""`geocap explain`."""
+
+from typing import Any
+
+import click
+
+from geocap.cli import options
+from geocap.cli.messages import reporting
+
+
+@click.command("explain", short_help="Show where each word of a caption looked.")
+@click.argument("image")
+@click.option("--out", "-o", metavar="FILE", required=True, help="The .png or .html to write.")
+@click.option("--at", metavar="X,Y", help="A point in a scene, whose tile is explained.")
+@click.option("--at-crs", metavar="CRS", help="The CRS of --at.  [default: the scene's]")
+@click.option("--masks", type=click.Choice(["grounded", "decoder"]), help="As for `geocap run`.")
+@options.tile_size_option
+@options.bidx_option
+@options.crs_option
+@options.model_option
+@options.backbone_option
+@options.device_option
+@options.beam_option
+@options.jobs_option
+@options.overwrite_option
+@options.quiet_option
+@options.progress_option
+def command(image: str, out: str, quiet: bool, progress: str, **given: Any) -> None:
+    """Caption one tile, and show its regions, each word's attention and the masks.
+
+    The caption is printed. In the HTML page, pointing at a word lights up where it looked.
+
+    \b
+    Examples:
+      geocap explain tile.jpg --out tile.png
+      geocap explain scene.tif --at 541030,4977950 --out tile.html
+    """
+    from geocap.pipeline.explain import explain
+
+    with reporting(quiet, progress) as reporter:
+        chosen = {name: value for name, value in given.items() if value is not None}
+        explanation = explain(image, out, **chosen)
+        reporter.note(f"Wrote {out}")
+    click.echo(explanation.captions[0].text)

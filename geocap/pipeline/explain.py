@@ -1,0 +1,121 @@
+"""`geocap.explain`: one tile's caption, where each word looked, and its masks."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from geocap.errors import SceneError, SettingsError
+from geocap.imagery import ground
+from geocap.imagery.grid import TileGrid
+from geocap.imagery.opening import open_mosaics
+from geocap.imagery.picture import read_picture
+from geocap.imagery.sources import Scene, source_of
+from geocap.model.reading import MaskSource
+from geocap.output.explanation import Explanation
+from geocap.output.explanation_figure import write_figure
+from geocap.output.explanation_page import write_page
+from geocap.output.publish import claim
+from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings
+
+if TYPE_CHECKING:
+    from geocap.model.model import Model
+
+_WRITERS = {".png": write_figure, ".html": write_page, ".htm": write_page}
+_MIN_SHARE = 0.001  # of the tile, for a noun to be shown
+
+Tile = tuple[str, NDArray[np.uint8], NDArray[np.bool_]]  # its source, pixels and valid pixels
+
+
+def explain(
+    image: Scene,
+    out: FilePath | None = None,
+    *,
+    at: str | Sequence[float] | None = None,
+    at_crs: Any = None,
+    masks: MaskSource = "grounded",
+    **settings: Unpack[JobKeywords],
+) -> Explanation:
+    """Caption an image, or the tile of a scene at a point, and show how.
+
+    Args:
+        image: A path, a URL, an open rasterio dataset or an array.
+        out: A .png or .html to write.
+        at: The x and y of a point in a scene. Its tile is the one that `run` uses there.
+        at_crs: The CRS of that point, if it is not the scene's.
+        masks: Noun attention, or "decoder" for the paper's binarized attention.
+        settings: The options of `geocap explain`, with underscores.
+    """
+    checked = JobSettings(**settings)
+    point = _point(at, at_crs)
+    if out is None:
+        return _explain(image, point, at_crs, masks, checked)
+    if not (write := _WRITERS.get(Path(out).suffix.lower())):
+        raise SettingsError(f"Cannot write an explanation as {out}. Name a .png or an .html file.")
+    inputs = [image] if isinstance(image, str | Path) else []
+    with claim(out, overwrite=checked.overwrite, inputs=inputs) as output:
+        explanation = _explain(image, point, at_crs, masks, checked)
+        write(output.staged, explanation)
+        output.publish()
+    return explanation
+
+
+def _point(at: str | Sequence[float] | None, crs: Any) -> shapely.Point | None:
+    if at is None:
+        if crs:
+            raise SettingsError("--at-crs is the CRS of a point. Give the point with --at X,Y.")
+        return None
+    try:
+        x, y = map(float, re.findall(r"[^\s,;()\[\]]+", at) if isinstance(at, str) else at)
+        if math.isfinite(x + y):
+            return shapely.Point(x, y)
+    except (TypeError, ValueError):
+        pass
+    raise SettingsError(f"--at must be X,Y, as in 541060,4977950, not {at!r}.")
+
+
+def _explain(
+    image: Scene, point: shapely.Point | None, crs: Any, masks: MaskSource, settings: JobSettings
+) -> Explanation:
+    model = settings.load_model()
+    if point is None:
+        source = source_of(image)
+        picture = read_picture(source, settings.read_options(), model)
+        name, rgb, valid = source.name, picture.rgb, picture.valid
+    else:
+        name, rgb, valid = _tile_at(image, point, crs, model, settings)
+    if not valid.any():
+        raise SceneError(f"{name} has no data there. Choose a place that has imagery.")
+    (reading,) = model.read(rgb[None], valid[None], beam=settings.beam, masks=masks)
+    planes = [cv2.resize(plane, valid.shape) for plane in reading.scores]
+    winners = np.argmax(planes, 0)
+    found = {noun: (winners == plane) & valid for plane, noun in enumerate(model.nouns)}
+    ranked = sorted(found, key=lambda noun: -found[noun].sum())
+    shown = {noun: found[noun] for noun in ranked if found[noun].mean() >= _MIN_SHARE}
+    return Explanation(name, rgb, reading.captions, reading.regions, shown)
+
+
+def _tile_at(
+    scene: Scene, point: shapely.Point, crs: Any, model: "Model", settings: JobSettings
+) -> Tile:
+    crs = ground.parse_crs(str(crs)) if crs else None
+    for mosaic in open_mosaics(scene, model, settings.read_options()):
+        frame = mosaic.frame
+        ((column, row),) = shapely.get_coordinates(frame.from_crs([point], crs))
+        if 0 <= column <= frame.width and 0 <= row <= frame.height:
+            window = TileGrid(frame.width, frame.height, model.size_px).tile_at(column, row).window
+            pixels = mosaic.read(window.left, window.top, window.width, window.height)
+            mosaic.close()
+            for error in pixels.errors.values():
+                raise SceneError(error)
+            return mosaic.names[max(int(pixels.sheet.max()), 0)], pixels.rgb, pixels.valid
+    raise SceneError(
+        f"The point {point.x:.10g}, {point.y:.10g} is outside the scene. It is read as x, y in the "
+        "scene's CRS; for longitude, latitude add --at-crs EPSG:4326."
+    )

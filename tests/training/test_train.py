@@ -1,0 +1,149 @@
+"""`train` and `evaluate` from end to end, on drawn tiles and a tiny backbone."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from click.testing import CliRunner
+from PIL import Image
+
+from geocap import load_model
+from geocap.cli import main
+from geocap.model.weights import read_weights
+from geocap.pipeline.progress import Reporter
+from geocap.training.settings import adjusted
+from geocap.training.train import Training, train
+
+TINY = "test_resnet.r160_in1k"
+COLOURS = {"forest": (30, 110, 40), "lake": (30, 60, 170), "desert": (220, 200, 140)}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GEOCAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backbone")
+    torch.manual_seed(0)
+    safetensors.torch.save_file(timm.create_model(TINY).state_dict(), folder / "model.safetensors")
+    return folder
+
+
+def draw_dataset(root, colours, nouns=None):
+    """Each tile is of one kind, with a band of the next kind along its top."""
+    random, kinds = np.random.default_rng(0), list(colours)
+    (root / "images").mkdir()
+    rows = ["image,caption,split"]
+    for number in range(18):
+        kind, other = number % len(kinds), (number + 1) % len(kinds)
+        labels = np.full((64, 64), kind, np.uint8)
+        labels[: random.integers(8, 24)] = other
+        picture = np.array(list(colours.values()))[labels] + random.integers(-9, 9, (64, 64, 3))
+        Image.fromarray(picture.astype(np.uint8)).save(root / f"images/{number}.png")
+        split = "train" if number < 12 else "val" if number < 15 else "test"
+        rows.append(f"{number}.png,A {kinds[kind]} beside the {kinds[other]},{split}")
+        if nouns:
+            (root / "labels").mkdir(exist_ok=True)
+            Image.fromarray(labels).save(root / f"labels/{number}.png")
+    (root / "captions.csv").write_text("\n".join(rows))
+    classes = [{"name": n, "values": [v], "nouns": [n]} for v, n in enumerate(nouns or ())]
+    (root / "classes.json").write_text(json.dumps(classes))
+    return root
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return draw_dataset(tmp_path_factory.mktemp("set"), COLOURS, ("tree", "water", "sand"))
+
+
+def geocap(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture(scope="module")
+def trained(dataset, backbone, tmp_path_factory):
+    out = tmp_path_factory.mktemp("model") / "m.safetensors"
+    options = ("--epochs", 25, "--critical-epochs", 1, "--noun-epochs", 5, "--encoder")
+    geocap("train", dataset, "--out", out, *options, TINY, "--backbone", backbone)
+    return out
+
+
+def test_a_trained_model_captions_and_maps_unseen_tiles(trained, dataset):
+    report = json.loads(geocap("evaluate", dataset, "--model", trained, "--json").stdout)
+    assert (report["split"], report["images"]) == ("test", 3)
+    assert report["captions"]["BLEU-4"] > 90
+    assert report["masks"]["mIoU"] > 70
+    assert report["masks"]["whole_tile_mIoU"] == pytest.approx(50, abs=3)
+    curves = list(csv.DictReader(trained.with_suffix(".curves.csv").read_text().splitlines()))
+    assert {row["stage"] for row in curves} == {"captions", "self-critical", "nouns"}
+
+
+def test_a_set_with_no_captions_is_scored_whole(trained, tmp_path):
+    draw_dataset(tmp_path, COLOURS, ("tree", "water", "sand")).joinpath("captions.csv").unlink()
+    table = geocap("evaluate", tmp_path, "--model", trained).stdout
+    assert "all: 18 images" in table and "mean (mIoU)" in table and "BLEU" not in table
+
+
+def test_a_broken_training_ends_with_the_same_weights(dataset, backbone, tmp_path):
+    class Breaking(Reporter):
+        def note(self, text):
+            if text.startswith(self.at):
+                raise KeyboardInterrupt
+
+    recipe = adjusted("default", {"encoder": TINY, "epochs": 3, "noun_epochs": 2})
+    whole, broken = (
+        Training(datasets=[dataset], out=tmp_path / name, recipe=recipe, backbone=str(backbone))
+        for name in ("whole.safetensors", "broken.safetensors")
+    )
+    train(whole, Reporter())
+    for Breaking.at in ("captions 2/3", "nouns 1/2"):
+        with pytest.raises(KeyboardInterrupt):
+            train(broken, Breaking())
+    assert not broken.out.exists()
+    train(broken, Reporter())
+    assert broken.out.read_bytes() == whole.out.read_bytes()
+
+
+@pytest.mark.parametrize(("preset", "regions"), [("structured", 8), ("soft", 49)])
+def test_a_papers_preset_fine_tunes_its_backbone(dataset, backbone, tmp_path, preset, regions):
+    out = tmp_path / "paper.safetensors"
+    options = f"--preset {preset} --epochs 1 --noun-epochs 1 --no-labels --encoder {TINY}".split()
+    geocap("train", dataset, "--out", out, *options, "--backbone", backbone)
+    before, tuned = (
+        safetensors.torch.load_file(backbone / "model.safetensors"),
+        read_weights(out).tuned,
+    )
+    assert {name.split(".")[0] for name in tuned} == {"layer2", "layer3", "layer4"}
+    assert not torch.equal(tuned["layer4.0.bn2.bias"], before["layer4.0.bn2.bias"])
+    caption = load_model(out, backbone=backbone).caption(np.zeros((64, 64, 3), np.uint8))
+    assert caption.attention.shape == (len(caption.words), regions)
+
+
+def test_init_teaches_a_new_noun_and_keeps_the_old(trained, tmp_path):
+    colours = {"lava": (230, 40, 20), "lake": COLOURS["lake"], "forest": COLOURS["forest"]}
+    draw_dataset(tmp_path, colours)
+    (tmp_path / "nouns.toml").write_text('[nouns]\nvolcano = ["lava"]')
+    out = tmp_path / "more.safetensors"
+    options = ("--init", trained, "--lexicon", tmp_path / "nouns.toml", "--noun-epochs", 20)
+    geocap("train", tmp_path, "--out", out, *options)
+    model = load_model(out)
+    assert "lava" in model.weights.vocabulary
+    tiles = np.array(list(colours.values()), np.uint8)[:, None, None].repeat(224, 1).repeat(224, 2)
+    mapped = [model.nouns[r.scores.mean((1, 2)).argmax()] for r in model.read(tiles)]
+    assert mapped == ["volcano", "water", "tree"]
+
+
+def test_an_unknown_backbone_is_named(dataset, tmp_path):
+    refusal = geocap("train", dataset, "-o", tmp_path / "m.safetensors", "--encoder", "x", status=1)
+    assert "no backbone named 'x'" in refusal.stderr
+    assert not list(tmp_path.iterdir())
