@@ -54,7 +54,7 @@ def write_scene(source: Path, path: Path, side: int, kind: str) -> None:
 def measure(scene: Path, options: list[str]) -> Measure:
     """Run the command, sampling the resident memory of it and all its children."""
     out = scene.with_suffix(".gpkg")
-    command = [sys.executable, "-m", "geocap", "run", scene, "--out", out, "--quiet", *options]
+    command = [sys.executable, "-m", "geocap", "run", str(scene), f"--out={out}", "-q", *options]
     started, peak_bytes, processor_s = time.monotonic(), 0, 0.0
     with subprocess.Popen(command) as run:
         process = psutil.Process(run.pid)
