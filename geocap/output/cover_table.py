@@ -15,7 +15,6 @@ from geocap.output.spreadsheet import ENCODING, as_text
 
 # Enough of the layer's shape to tell an earlier one of geocap's from the user's own.
 COVER_LAYER = Layer("cover", None, {"zone_area_m2": float, "unmapped_m2": float})
-RESERVED_FIELDS = ("fid", GEOMETRY_COLUMN, "geometry")
 
 _FIELD_TYPES = {
     "boolean": bool,
@@ -31,6 +30,11 @@ _FIELD_TYPES = {
 def check_suffix(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".gpkg"):
         raise SettingsError(f"cover writes .csv or .gpkg, and {path} is neither.")
+
+
+def reserved_fields(path: Path | None) -> tuple[str, ...]:
+    """The names that the format keeps for itself."""
+    return ("fid", GEOMETRY_COLUMN) if path and path.suffix.lower() == ".gpkg" else ()
 
 
 def write_cover(table: Any, path: Path) -> None:

@@ -5,8 +5,6 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from geocap.output.colours import Colour, noun_colour
 
-__all__ = ["masks_style", "noun_colour", "tiles_style"]
-
 _FILL_ALPHA = 150
 # A caption shows once its tile is this wide on the screen, whatever the tile's size on the ground.
 _LABELLED_TILE_MM = 25
@@ -23,7 +21,7 @@ def masks_style(nouns_present: Sequence[str]) -> str:
         SubElement(categories, "category", value=noun, label=noun, symbol=name, render="true")
         symbols.append(_symbol(name, _rgba(colour, _FILL_ALPHA), _rgba(colour, 255)))
     SubElement(root, "previewExpression").text = '"noun"'
-    SubElement(root, "mapTip").text = (
+    SubElement(root, "mapTip").text = _tip(
         f'<b>{_as_html("noun")}</b>, [% format_number("area_m2", 0) %] m&sup2;, '
         f'score [% format_number("score", 2) %]<br>{_as_html("caption")}'
     )
@@ -42,7 +40,7 @@ def tiles_style() -> str:
     symbols.append(_symbol("1", "255,0,0,255", "255,0,0,255", pattern="diagonal_x"))
     root.append(_caption_labels())
     SubElement(root, "previewExpression").text = '"caption"'
-    SubElement(root, "mapTip").text = _as_html("caption") + _as_html("error")
+    SubElement(root, "mapTip").text = _tip(_as_html("caption") + _as_html("error"))
     return _qml(root)
 
 
@@ -78,10 +76,9 @@ def _symbol(name: str, fill: str, outline: str, pattern: str = "solid") -> Eleme
 def _caption_labels() -> Element:
     labeling = Element("labeling", type="simple")
     settings = SubElement(labeling, "settings")
-    text = SubElement(
-        settings, "text-style", fieldName="caption", fontSize="9", textColor="255,255,255,255"
-    )
-    SubElement(text, "text-buffer", bufferDraw="1", bufferSize="0.8", bufferColor="0,0,0,255")
+    font = {"fontSize": "9", "fontWeight": "50", "namedStyle": "Regular", "textColor": "0,0,0,255"}
+    text = SubElement(settings, "text-style", font, fieldName="caption")
+    SubElement(text, "text-buffer", bufferDraw="1", bufferSize="0.8", bufferColor="255,255,255,255")
     SubElement(
         settings,
         "text-format",
@@ -100,6 +97,10 @@ def _caption_labels() -> Element:
         minFeatureSize=str(_LABELLED_TILE_MM),
     )
     return labeling
+
+
+def _tip(html: str) -> str:
+    return f'<div style="width: 280px; font-family: sans-serif">{html}</div>'
 
 
 def _as_html(field: str) -> str:

@@ -13,7 +13,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from geocap.errors import SettingsError
-from geocap.output.cover_table import COVER_LAYER, RESERVED_FIELDS, check_suffix, write_cover
+from geocap.output.cover_table import COVER_LAYER, check_suffix, reserved_fields, write_cover
 from geocap.output.publish import claim
 from geocap.pipeline.cover_areas import Areas, is_on_the_ground, zone_areas
 from geocap.pipeline.progress import ProgressCallback, Reporter
@@ -58,14 +58,17 @@ def cover(
         if zones is None:
             table = _figures(stored, *zone_areas(stored, None, None, reporter))
         else:
-            table = _per_zone(stored, read_zones(zones), zones_crs, reporter)
+            reserved = reserved_fields(output.path if output else None)
+            table = _per_zone(stored, read_zones(zones), zones_crs, reserved, reporter)
         if output is not None:
             write_cover(table, output.staged)
             output.publish()
     return table
 
 
-def _per_zone(stored: StoredResult, zones: Any, given_crs: Any, reporter: Reporter) -> Any:
+def _per_zone(
+    stored: StoredResult, zones: Any, given_crs: Any, reserved: tuple[str, ...], reporter: Reporter
+) -> Any:
     try:
         crs = zones.crs if given_crs is None else CRS.from_user_input(given_crs)
     except CRSError as error:
@@ -83,7 +86,9 @@ def _per_zone(stored: StoredResult, zones: Any, given_crs: Any, reporter: Report
 
     figures = _figures(stored, whole, parts).set_axis(zones.index)
     fields = pandas.DataFrame(zones.drop(columns=zones.geometry.name))
-    fields.columns = _free_names(fields.columns, [*figures.columns, *RESERVED_FIELDS], reporter)
+    fields.columns = _free_names(
+        fields.columns, [*figures.columns, "geometry", *reserved], reporter
+    )
     several = shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOLYGON
     if several.any():  # a layer has one type of geometry
         shapes[~several] = shapely.multipolygons(shapes[~several, None])

@@ -1,7 +1,7 @@
 """How much of each zone is each kind of ground."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import shapely
@@ -16,14 +16,14 @@ from geocap.vector.files import polygonal
 from geocap.vector.overlay import Overlay
 
 Areas = NDArray[np.float64]  # one for each zone
-Projection = Callable[[Geometries, CRS | None], Geometries]
 
 # Less than this share of a zone, left over from a subtraction, is rounding.
 _NOISE = 1e-6
 
 
-def is_on_the_ground(crs: CRS | None) -> bool:
-    return crs is not None and crs.geodetic_crs is not None
+def is_on_the_ground(crs: CRS | None) -> TypeGuard[CRS]:
+    # A GeoPackage that was saved with no CRS has the "Undefined geographic SRS".
+    return crs is not None and crs.geodetic_crs is not None and not crs.name.startswith("Undefined")
 
 
 def zone_areas(
@@ -34,7 +34,11 @@ def zone_areas(
     They are square metres if the result is on the ground, and otherwise in its own units.
     With no zones, the one zone is everything.
     """
-    project = _projection(result.tiles, zones, crs)
+    plane = _plane(result.tiles, zones, crs)
+
+    def project(geometries: Geometries, own: CRS | None) -> Geometries:
+        return plane.project(geometries, own) if plane and own else geometries
+
     overlay = None
     if zones is not None:
         zones = project(zones, crs)
@@ -55,7 +59,7 @@ def zone_areas(
             polygons = project(polygonal(part.geometry.array), layer.crs)
             codes, kinds = kind_of(part[layer.field].fillna("")).factorize()
             if overlay is None:
-                areas = np.bincount(codes, shapely.area(polygons))[None]
+                areas = np.bincount(codes, shapely.area(polygons))[None].astype(float)
             else:
                 areas = overlay.areas(polygons, codes, len(kinds))
             for kind, column in zip(kinds, areas.T, strict=True):
@@ -86,19 +90,19 @@ def zone_areas(
     return whole, {**nouns, "unmapped": unmapped, "nodata": nodata, "failed": failed}
 
 
-def _projection(tiles: StoredLayer, zones: Geometries | None, crs: CRS | None) -> Projection:
+def _plane(tiles: StoredLayer, zones: Geometries | None, crs: CRS | None) -> EqualAreaPlane | None:
     if not is_on_the_ground(tiles.crs):
         if is_on_the_ground(crs):
             raise VectorError(
                 "The result has no CRS, so these zones cannot be placed on it. Run `geocap run` "
                 "again with --crs, or give zones with no CRS, in the imagery's coordinates."
             )
-        return lambda geometries, _crs: geometries
+        return None
     if zones is not None and not is_on_the_ground(crs):
         raise VectorError("The zones carry no CRS. Give it with --zones-crs, such as EPSG:32633.")
     # A corner, because the middle of bounds that cross 180° is on the other side of the globe.
     if tiles.count and tiles.bounds:
-        return EqualAreaPlane.around(*tiles.bounds[:2], tiles.crs).project
-    if zones is not None and (drawn := zones[~shapely.is_empty(zones)]).size:
-        return EqualAreaPlane.around(*drawn[0].bounds[:2], crs).project
-    return lambda geometries, _crs: geometries
+        return EqualAreaPlane.around(tiles.bounds[:2], tiles.crs)
+    if zones is not None and crs and (drawn := zones[~shapely.is_empty(zones)]).size:
+        return EqualAreaPlane.around(drawn[0].bounds[:2], crs)
+    return None

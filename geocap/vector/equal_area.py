@@ -25,10 +25,10 @@ class EqualAreaPlane:
     crs: CRS
 
     @classmethod
-    def around(cls, x: float, y: float, crs: CRS) -> Self:
+    def around(cls, point: tuple[float, float], crs: CRS) -> Self:
         """`crs` must be tied to a globe. Its datum is kept, so that nothing shifts."""
         globe = crs.to_2d().geodetic_crs
-        longitude, latitude = Transformer.from_crs(crs, globe, always_xy=True).transform(x, y)
+        longitude, latitude = Transformer.from_crs(crs, globe, always_xy=True).transform(*point)
         conversion = LambertAzimuthalEqualAreaConversion(latitude, longitude)
         return cls(ProjectedCRS(conversion, geodetic_crs=globe))
 
@@ -43,7 +43,8 @@ class EqualAreaPlane:
         projected: Geometries = shapely.transform(
             shapely.segmentize(geometries, longest), transformer.transform, interleaved=False
         )
-        lost = ~np.isfinite(shapely.length(projected))
+        with np.errstate(invalid="ignore"):
+            lost = ~np.isfinite(shapely.length(projected))
         if crs.is_geographic:
             lost |= self._hold_the_far_side(geometries, crs)
         projected[lost] = None

@@ -49,7 +49,8 @@ def subdivided(polygons: Geometries) -> tuple[Geometries, NDArray[np.intp]]:
         parts, half = shapely.get_parts(polygonal(halves), return_index=True)
         pieces = np.concatenate([pieces[~big], parts])
         owners = np.concatenate([owners[~big], np.tile(owners[big], 2)[half]])
-    return pieces, owners
+    drawn = ~shapely.is_empty(pieces)
+    return pieces[drawn], owners[drawn]
 
 
 def _halves(polygons: Geometries) -> Geometries:

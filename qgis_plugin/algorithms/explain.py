@@ -24,7 +24,7 @@ from ..viewer import show_explanation
 from ..workspace import workspace
 from . import options as shared
 from .base import Values
-from .on_imagery import OnImagery
+from .on_imagery import OnImagery, likely_layer
 from .options import Option, described
 
 _MARGIN_PX = 112
@@ -49,7 +49,9 @@ class Explain(OnImagery):
 
     def initAlgorithm(self, config: Any = None) -> None:
         point = QgsProcessingParameterPoint("POINT", "Point", optional=True)
-        self.addParameter(QgsProcessingParameterRasterLayer("INPUT", "Imagery"))
+        layer = QgsProcessingParameterRasterLayer("INPUT", "Imagery")
+        layer.setGuiDefaultValueOverride(likely_layer())
+        self.addParameter(layer)
         self.addParameter(described(point, "It may be left out if the imagery is a single tile."))
         self.addParameter(_SHOW.parameter())
         self.addParameter(shared.RESOLUTION.parameter())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from qgis import utils
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
@@ -9,10 +10,19 @@ from qgis.core import (
     QgsRasterLayer,
 )
 
+from ..engine.child import on_main_thread
 from ..layers.export import Exporter, Place
 from ..layers.imagery import Imagery
 from .base import Algorithm, Values
 from .options import BIDX, CRS, RESOLUTION
+
+
+def likely_layer() -> str | None:
+    """The id of the raster that a dialog starts with: the selected one, or the top one in view."""
+    if not utils.iface or not on_main_thread():
+        return None
+    layers = [utils.iface.activeLayer(), *utils.iface.mapCanvas().layers()]
+    return next((each.id() for each in layers if isinstance(each, QgsRasterLayer)), None)
 
 
 class OnImagery(Algorithm):

@@ -111,14 +111,14 @@ class VectorOutput(QgsProcessingParameterVectorDestination):
 BIDX = Option(
     "BIDX",
     "text",
-    "Red, green and blue bands (such as 3,2,1)",
+    "Red, green, blue bands (3,2,1)",
     "Counted from 1. If empty, the bands chosen in the layer's symbology, or the file's own.",
 )
 CRS = Option("CRS", "crs", "CRS of imagery that has none", "Or set it in the layer's properties.")
 TILE_SIZE = Option(
     "TILE_SIZE",
     "text",
-    "Tile size (such as 80m or 256px)",
+    "Tile size (80m or 256px)",
     "If empty, it follows from the imagery's resolution and what the model was trained on.",
 )
 READING = (BIDX, CRS, TILE_SIZE)
@@ -147,7 +147,7 @@ OVERWRITE = Option(
 RESOLUTION = Option(
     "RESOLUTION",
     "number",
-    "Export resolution (metres a pixel; for XYZ, WMS, ECW and the like)",
-    "Layers that only QGIS can read are exported first. A tile service gives its nearest zoom level.",
+    "Export resolution (m) of XYZ, WMS, ECW",
+    "What only QGIS can read is exported first. A tile service gives its nearest zoom level.",
     default=0.35,
 )

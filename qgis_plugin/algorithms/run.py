@@ -32,7 +32,7 @@ from ..layers.scenes import geocap_reads, scenes_of
 from ..workspace import workspace
 from . import options as shared
 from .base import Values
-from .on_imagery import OnImagery
+from .on_imagery import OnImagery, likely_layer
 from .options import Option, VectorOutput, described
 
 _Kind = QgsProcessing.SourceType
@@ -58,8 +58,8 @@ class Run(OnImagery):
         Option(
             "NOUNS",
             "text",
-            "Nouns to map (such as tree,water; empty for all)",
-            "A list, or “caption” for only the nouns that each tile's caption names.",
+            "Only these nouns (tree,water)",
+            "If empty, all. “caption” maps only the nouns that each tile's caption names.",
             advanced=False,
         ),
         Option("MIN_AREA", "number", "Smallest polygon (m²)", "If empty, it suits the imagery."),
@@ -80,9 +80,8 @@ class Run(OnImagery):
 
     def initAlgorithm(self, config: Any = None) -> None:
         layers = QgsProcessingParameterMultipleLayers("INPUT", "Imagery", _Kind.TypeRaster)
-        active = utils.iface.activeLayer() if utils.iface and on_main_thread() else None
-        if isinstance(active, QgsRasterLayer):
-            layers.setGuiDefaultValueOverride([active.id()])
+        if likely := likely_layer():
+            layers.setGuiDefaultValueOverride([likely])
         bounds = QgsProcessingParameterExtent("BOUNDS", "Extent", optional=True)
         area = QgsProcessingParameterFeatureSource(
             "AOI", "Area of interest", [_Kind.TypeVectorPolygon], optional=True

@@ -11,7 +11,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
-    QgsProcessingOutputString,
+    QgsProcessingOutputFolder,
 )
 from qgis.PyQt.QtCore import QStandardPaths
 
@@ -46,7 +46,7 @@ class Setup(Algorithm):
         Option(
             "FOLDER",
             "folder",
-            "Folder to install in (empty for the usual place)",
+            "Folder to install in",
             "A folder named geocap-engine is made in it. Delete that to uninstall.",
             advanced=False,
         ),
@@ -56,7 +56,7 @@ class Setup(Algorithm):
         Option(
             "SMALL_TORCH",
             "switch",
-            "Take PyTorch from its own index, without CUDA",
+            "Small PyTorch, without CUDA",
             "For Linux with no NVIDIA card, where it saves about 4 GB.",
             default=_CUDA_WOULD_BE_WASTED,
         ),
@@ -65,7 +65,7 @@ class Setup(Algorithm):
 
     def initAlgorithm(self, config: Any = None) -> None:
         self.add_options()
-        self.addOutput(QgsProcessingOutputString("REPORT", "Check of the engine"))
+        self.addOutput(QgsProcessingOutputFolder("ENGINE", "Folder of the engine"))
 
     def work(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -85,7 +85,8 @@ class Setup(Algorithm):
         if command := settings.read(settings.COMMAND):
             settings.write(settings.COMMAND, "")
             feedback.pushWarning(f"The plugin now uses this engine, in place of {command}.")
-        return {"REPORT": _check(private, feedback)}
+        _check(private, feedback)
+        return {"ENGINE": str(private.folder)}
 
 
 def _usual_folder() -> Path:
@@ -94,20 +95,16 @@ def _usual_folder() -> Path:
     return Path(data, "geocap")
 
 
-def _check(private: PrivateEnvironment, feedback: QgsProcessingFeedback) -> str:
+def _check(private: PrivateEnvironment, feedback: QgsProcessingFeedback) -> None:
     feedback.setProgressText("Checking the engine, and fetching the model's backbone")
     feedback.setProgress(85)
-    report: list[str] = []
-
-    def show(line: str) -> None:
-        report.append(line)
-        feedback.pushInfo(line)
-
     doctor = [*private.geocap, "doctor"]
-    if run_child(doctor, child_environment(), feedback, show, feedback.pushConsoleInfo):
+    if run_child(
+        doctor, child_environment(), feedback, feedback.pushInfo, feedback.pushConsoleInfo
+    ):
         raise QgsProcessingException(
-            "geocap is installed, but its check found a problem: see the lines above. If the "
-            "backbone cannot be downloaded, choose it under “Folder of the backbone”."
+            "The engine's check found a problem: see the lines above. If it is the backbone, "
+            "choose one under “Folder of the backbone”; if it is a library, delete "
+            f"{private.folder} and run this again."
         )
     feedback.pushInfo("geocap is ready. Now run “Map and caption imagery”.")
-    return "\n".join(report)

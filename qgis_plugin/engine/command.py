@@ -81,6 +81,8 @@ class _Events:
             self._errors.append(event["text"])
         elif event["event"] == "warning":
             self._feedback.pushWarning(self._reworded(event["text"]))
+        elif "\n" in event["text"]:  # a table, whose columns the log would close up
+            self._feedback.pushConsoleInfo(event["text"].replace(" ", "\N{NO-BREAK SPACE}"))
         else:
             self._feedback.pushInfo(self._reworded(event["text"]))
 

@@ -36,12 +36,9 @@ def install(private: PrivateEnvironment, sources: Sources, feedback: QgsProcessi
     private.mark_incomplete()
     if sources.torch_index and not sources.wheels:
         steps.begin("Installing PyTorch for the processor", 5)
-        quickly = ("--retries=1", "--timeout=30")
-        if steps.pip_install(
-            f"--index-url={sources.torch_index}", *quickly, "torch", "torchvision"
-        ):
+        if not steps.install_torch(sources.torch_index):
             feedback.pushWarning(
-                "PyTorch's build for the processor could not be fetched, so the ordinary build is "
+                "PyTorch's build for the processor could not be had, so the ordinary build is "
                 "installed. It works the same, but takes about 4 GB more."
             )
     steps.begin("Installing geocap and its libraries. This takes some minutes", 25)
@@ -78,6 +75,16 @@ class _Steps:
             raise QgsProcessingException(
                 f"No environment could be made in {folder}. Choose another folder.\n{failure}"
             )
+
+    def install_torch(self, index: str) -> bool:
+        python, pair = self._private.python, ("torch", "torchvision")
+        if self.pip_install(f"--index-url={index}", "--retries=1", "--timeout=30", *pair):
+            return False
+        # Where pip has a second index, it can take one of the pair from each, and they then clash.
+        if self._run(python, "-c", "import sys; sys.tracebacklimit = 0; import torchvision"):
+            self._run(python, "-m", "pip", "uninstall", "--yes", *pair)
+            return False
+        return True
 
     def pip_install(self, *arguments: str) -> str:
         # Nothing is compiled, and a machine's rule to install for the user cannot hold here.

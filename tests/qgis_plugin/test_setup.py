@@ -82,7 +82,7 @@ def test_torch_comes_from_its_index_by_the_certificates_of_qgis(qgis, serve, tls
         return "\n".join([q.failure("setup", log, TORCH_INDEX=index), *log.lines])
 
     for name in ("torch", "torchvision"):
-        empty_wheel(qgis.folder / "index" / "cpu" / name, name)
+        empty_wheel(qgis.folder / "index" / "cpu" / name, name, [(f"{name}.py", "")])
     handler = partial(SimpleHTTPRequestHandler, directory=qgis.folder / "index")
     address = f"https://localhost:{serve(handler, tls[0])}"
     qgis.environment.update(PIP_INDEX_URL=f"{address}/empty", PIP_FIND_LINKS="")
@@ -93,6 +93,16 @@ def test_torch_comes_from_its_index_by_the_certificates_of_qgis(qgis, serve, tls
         message
     )
     assert "The libraries could not be installed" in message
+
+
+def test_a_torch_that_does_not_work_is_taken_out_for_the_ordinary_build(qgis):
+    for name in ("torch", "torchvision"):
+        empty_wheel(qgis.folder / "index" / name, name, [(f"{name}.py", "raise RuntimeError")])
+    qgis.environment.update(PIP_FIND_LINKS="", PIP_EXTRA_INDEX_URL="")
+    qgis.environment["PIP_INDEX_URL"] = (qgis.folder / "bin").as_uri()
+    done = qgis.process("geocap:setup", TORCH_INDEX=(qgis.folder / "index").as_uri())
+    assert "Successfully uninstalled torchvision" in done.stdout
+    assert "so the ordinary build is installed" in done.stdout
 
 
 def test_a_python_that_is_too_old_is_refused_with_a_source_of_another(qgis):
