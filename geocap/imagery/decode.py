@@ -30,14 +30,15 @@ class Level:
     overview: int | None
     shape: tuple[int, int]  # of the overview
     box: tuple[int, int]  # rows, columns
+    lead: tuple[int, int]  # how far before the first pixel the first box starts
 
     @property
     def height(self) -> int:
-        return math.ceil(self.shape[0] / self.box[0])
+        return math.ceil((self.lead[0] + self.shape[0]) / self.box[0])
 
     @property
     def width(self) -> int:
-        return math.ceil(self.shape[1] / self.box[1])
+        return math.ceil((self.lead[1] + self.shape[1]) / self.box[1])
 
 
 @dataclass(frozen=True)
@@ -98,11 +99,14 @@ class Decoder:
             )
 
     def _in_file(self, rows: range, columns: range) -> tuple[range, range]:
-        (tall, wide), (height, width) = self.level.box, self.level.shape
-        return (
-            range(rows.start * tall, min(rows.stop * tall, height)),
-            range(columns.start * wide, min(columns.stop * wide, width)),
+        level = self.level
+        down, across = (
+            range(max(0, span.start * box - lead), min(span.stop * box - lead, size))
+            for span, box, lead, size in zip(
+                (rows, columns), level.box, level.lead, level.shape, strict=True
+            )
         )
+        return down, across
 
     def _part(self, rows: range, columns: range) -> NDArray[Any]:
         """Pixels of the level; just one, if they are known to be all alike."""
@@ -117,7 +121,9 @@ class Decoder:
         if colour.dtype != np.uint8:
             colour = colour.astype(np.float32, copy=False)
         if self.level.box != (1, 1):
-            colour, state = _average(colour, state, self.level.box)
+            above, left = self.level.lead
+            before = (0 if rows.start else above, 0 if columns.start else left)
+            colour, state = _average(colour, state, self.level.box, before)
         if len(colour) == 1 and len(contrast.low) == 3:
             colour = colour.repeat(3, axis=0)
         rgb = contrast.apply(colour)
@@ -179,15 +185,16 @@ def _join(
 
 
 def _average(
-    colour: NDArray[Any], state: NDArray[np.uint8], box: tuple[int, int]
+    colour: NDArray[Any], state: NDArray[np.uint8], box: tuple[int, int], before: tuple[int, int]
 ) -> tuple[NDArray[Any], NDArray[np.uint8]]:
     """The mean of the valid pixels in each box. A box is valid if half of it is."""
-    height, width = (math.ceil(n / side) for n, side in zip(state.shape, box, strict=True))
-    below, right = height * box[0] - state.shape[0], width * box[1] - state.shape[1]
+    covered = np.add(before, state.shape)
+    height, width = (-(-covered // box)).tolist()
+    (above, left), (below, right) = before, (-covered % box).tolist()
 
     def mean(plane: NDArray[Any]) -> NDArray[Any]:
-        if below or right:
-            plane = cv2.copyMakeBorder(plane, 0, below, 0, right, cv2.BORDER_REPLICATE)
+        if above or below or left or right:
+            plane = cv2.copyMakeBorder(plane, above, below, left, right, cv2.BORDER_REPLICATE)
         return cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA)
 
     means = np.stack([mean(plane) for plane in colour])

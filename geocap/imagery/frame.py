@@ -39,6 +39,15 @@ class Frame:
         middle_x = self.transform.c + self.transform.a * self.width / 2
         return apply(~self.transform, sheet.in_crs(pixels, self.crs, middle_x))
 
+    def corner_in(self, sheet: Placement) -> Points:
+        """This grid's first corner, as a column and row of a sheet.
+
+        Sheets are thinned and averaged in steps counted from here, so that a scene gives the same
+        pixels whether it is whole, cut up, or stored upside down.
+        """
+        corner = sheet.from_crs(np.array([[self.transform.c, self.transform.f]]), self.crs)
+        return np.asarray(np.nan_to_num(corner[0], posinf=0, neginf=0))
+
     def outline_of(self, sheet: Placement) -> shapely.Geometry:
         ring = self.pixels_of(sheet, border(sheet.width, sheet.height))
         outline = shapely.Polygon(ring[np.isfinite(ring).all(axis=1)]).simplify(1e-3)

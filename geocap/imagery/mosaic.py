@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from geocap.imagery.decode import BLACK, FAILED, MISSING, states
 from geocap.imagery.frame import Frame
-from geocap.imagery.resample import Layer
+from geocap.imagery.resample import Layer, Piece
 from geocap.imagery.spool import drop_spool, spool_for
 
 # An outline is straight between its points, and a sheet's edge in another CRS is not quite.
@@ -47,7 +47,8 @@ class Mosaic:
     @cached_property
     def outline(self) -> shapely.Geometry:
         """Where the sheets lie, with their nodata, in the frame's pixels."""
-        return shapely.union_all([layer.outline for layer in self.layers])
+        sheets = shapely.union_all([layer.outline for layer in self.layers])
+        return sheets & shapely.box(0, 0, self.frame.width, self.frame.height)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -75,44 +76,70 @@ class Mosaic:
 
     def read(self, col: int, row: int, width: int, height: int) -> Pixels:
         """A window, which may hang over the frame's edges. Corrupt data is marked, not raised."""
-        canvas = np.zeros((height, width, 4), np.uint8)
-        words = canvas.view(np.uint32)[..., 0]
-        sheet = np.full((height, width), -1, np.int32)
-        errors, found = {}, False
+        canvas = _Canvas(height, width)
         spool = spool_for(self.fingerprint, self.frame.width)
+        errors = {}
         for i in self._sheets_in(col, row, width, height):
-            left, top, right, bottom = (
-                np.floor(self.layers[i].outline.bounds).astype(int)
-                + _SLACK_PX * np.array([-1, -1, 1, 1])
-            ).tolist()
-            rows = range(max(row, top, 0), min(row + height, bottom, self.frame.height))
-            columns = range(max(col, left, 0), min(col + width, right, self.frame.width))
+            layer = self.layers[i]
+            left, top, right, bottom = (int(edge) for edge in layer.outline.bounds)
+            rows = _common(range(row, row + height), top, bottom, self.frame.height)
+            columns = _common(range(col, col + width), left, right, self.frame.width)
             part = np.s_[
                 rows.start - row : rows.stop - row, columns.start - col : columns.stop - col
             ]
-            free = sheet[part] < 0
-            if not (rows and columns and free.any()):
-                continue
-            decoded = partial(spool.read, i, self.layers[i].level)
-            patch = self.layers[i].read(self.frame, decoded, rows, columns)
-            if patch is None:
-                continue
-            state, found = states(patch.pixels), True
-            taken = free & (state != MISSING)
-            np.copyto(words[part], patch.pixels.view(np.uint32)[..., 0], where=taken)
-            np.copyto(sheet[part], i, where=taken)
-            if patch.error and (taken & (state == FAILED)).any():
-                errors[i] = f"Part of {self.names[i]} is corrupt: {patch.error}."
-        if not found:
-            nowhere = np.zeros((height, width), bool)
-            return Pixels(np.zeros((height, width, 3), np.uint8), nowhere, nowhere, sheet, {})
-        state = states(canvas)
-        failed = state == FAILED
-        if errors:
-            words[failed] = 0
-        rgb = np.asarray(cv2.cvtColor(canvas, cv2.COLOR_RGBA2RGB), np.uint8)
-        return Pixels(rgb, state >= BLACK, failed, sheet, errors)
+            if rows and columns and canvas.has_room(part):
+                piece = layer.read(self.frame, partial(spool.read, i, layer.level), rows, columns)
+                if piece is not None and canvas.paint(part, piece, i):
+                    errors[i] = f"Part of {self.names[i]} is corrupt: {piece.error}."
+        return canvas.finish(errors)
 
     def close(self) -> None:
         """Free the temporary files that reading may have made. The mosaic stays readable."""
         drop_spool(self.fingerprint)
+
+
+def _common(span: range, first: int, last: int, size: int) -> range:
+    """The part of a span that is on the frame, and near a sheet that lies from first to last."""
+    return range(max(span.start, first - _SLACK_PX, 0), min(span.stop, last + _SLACK_PX, size))
+
+
+class _Canvas:
+    """A window being filled, sheet by sheet.
+
+    The first sheet with data owns a pixel. Where that is on its very rim and another sheet reaches
+    further, the colour is the other's, so that overlapping sheets join without a trace.
+    """
+
+    def __init__(self, height: int, width: int) -> None:
+        self._pixels = np.zeros((height, width, 4), np.uint8)
+        self._words = self._pixels.view(np.uint32)[..., 0]
+        self._sheet = np.full((height, width), -1, np.int32)
+        self._rims = np.zeros((height, width), np.uint8)
+        self._blank = True
+
+    def has_room(self, part: tuple[slice, slice]) -> bool:
+        return self._blank or bool(self._sheet[part].min() < 0 or self._rims[part].any())
+
+    def paint(self, part: tuple[slice, slice], piece: Piece, sheet: int) -> bool:
+        """Returns whether any of the pixels that the sheet now owns is corrupt."""
+        state = states(piece.pixels)
+        owned = (self._sheet[part] < 0) & (state != MISSING)
+        painted = owned | ((piece.rims < self._rims[part]) & (state >= BLACK))
+        np.copyto(self._sheet[part], sheet, where=owned)
+        np.copyto(self._words[part], piece.pixels.view(np.uint32)[..., 0], where=painted)
+        np.copyto(self._rims[part], piece.rims * (state >= BLACK), where=painted)
+        self._blank = False
+        return bool(piece.error and (owned & (state == FAILED)).any())
+
+    def finish(self, errors: dict[int, str]) -> Pixels:
+        if self._blank:
+            nowhere = np.zeros(self._sheet.shape, bool)
+            return Pixels(
+                np.zeros((*nowhere.shape, 3), np.uint8), nowhere, nowhere, self._sheet, {}
+            )
+        state = states(self._pixels)
+        failed = state == FAILED
+        if errors:
+            self._words[failed] = 0
+        rgb = np.asarray(cv2.cvtColor(self._pixels, cv2.COLOR_RGBA2RGB), np.uint8)
+        return Pixels(rgb, state >= BLACK, failed, self._sheet, errors)

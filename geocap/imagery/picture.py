@@ -14,7 +14,7 @@ from geocap.imagery.assembly import assemble
 from geocap.imagery.options import ReadOptions
 from geocap.imagery.placement import PICTURE, Placement, border
 from geocap.imagery.scale import ModelScale, TileSize
-from geocap.imagery.sheet import inspect_sheet
+from geocap.imagery.sheet import TOO_LARGE_REMEDY, inspect_sheet
 
 # An image of up to TILE_PX a side is a tile. A larger one is if it covers little enough ground.
 TILE_PX, MAX_PX = 1024, 4096
@@ -44,7 +44,7 @@ def read_picture(source: Source, options: ReadOptions, model: ModelScale) -> Pic
         ground_size = f" ({width_m:,.0f} m)" if width_m else ""
         raise SceneError(
             f"{source.name} is too large to be one tile, at {place.width} by {place.height} "
-            f"pixels{ground_size}. Map it with `geocap run`, or to caption it whole give "
+            f"pixels{ground_size}. {TOO_LARGE_REMEDY} To take it as one tile, give "
             f"--tile-size {side_px}px."
         )
     unplaced = replace(sheet, placement=Placement(place.width, place.height, None, PICTURE))

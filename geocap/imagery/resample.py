@@ -30,11 +30,23 @@ from geocap.imagery.sheet import Sheet
 _NODE_PX = 32
 # Places are rounded to this fraction of a pixel, which float32 holds exactly.
 _PHASES = 32
+_NUDGE = 0.00137  # so that rounding errors do not decide a tie
 # Sheets reach this far past their edge, so that rounding leaves no gap between neighbours.
 _REACH_PX = 0.1
 _FILTER_PX = 4
+# This near its edge, interpolation wants pixels that a sheet does not have.
+_RIM_PX = 2.5
 
 Decoded: TypeAlias = Callable[[range, range], Patch | None]  # gives rows and columns of a level
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A sheet's part of a window."""
+
+    pixels: NDArray[np.uint8]  # (rows, columns, 4): red, green, blue and state
+    rims: NDArray[np.uint8]  # how many of the sheet's edges each pixel is too near to be exact
+    error: str | None
 
 
 @dataclass(frozen=True)
@@ -45,13 +57,14 @@ class Layer:
     outline: shapely.Geometry  # in the frame's pixels
     scale: tuple[float, float]  # the level's pixels in one of the frame's: down, across
 
-    def read(self, frame: Frame, decoded: Decoded, rows: range, columns: range) -> Patch | None:
+    def read(self, frame: Frame, decoded: Decoded, rows: range, columns: range) -> Piece | None:
         """A window of the frame; None if nothing of the sheet is there."""
         level = self.level
         x, y = self._places(frame, rows, columns)
-        bottom, right = (n / side for n, side in zip(level.shape, level.box, strict=True))
-        in_x = (x >= -_REACH_PX) & (x <= right + _REACH_PX)
-        in_y = (y >= -_REACH_PX) & (y <= bottom + _REACH_PX)
+        top, left = np.divide(level.lead, level.box)
+        bottom, right = np.add(level.lead, level.shape) / level.box
+        depth_x, depth_y = np.minimum(x - left, right - x), np.minimum(y - top, bottom - y)
+        in_x, in_y = depth_x >= -_REACH_PX, depth_y >= -_REACH_PX
         if x.shape == y.shape:
             in_x = in_y = in_x & in_y
         if not (in_x.any() and in_y.any()):
@@ -61,23 +74,29 @@ class Layer:
         if patch is None:
             return None
         # OpenCV puts a pixel's centre at its whole number.
-        x = np.where(in_x, x - 0.5 - source_columns.start, 0).astype(np.float32)
-        y = np.where(in_y, y - 0.5 - source_rows.start, 0).astype(np.float32)
-        pixels = self._interpolate(patch.pixels, x, y)
+        x, y = x - 0.5 - source_columns.start, y - 0.5 - source_rows.start
+        if x.shape[0] == y.shape[1] == 1 and _steps_by_one(x[0]) and _steps_by_one(y[:, 0]):
+            pixels = _cut(patch.pixels, int(y[0, 0]), int(x[0, 0]), len(rows), len(columns))
+            rim_px = 0.0 if level.box == (1, 1) else 1.0
+        else:
+            x, y = np.where(in_x, x, 0).astype(np.float32), np.where(in_y, y, 0).astype(np.float32)
+            pixels, rim_px = self._interpolate(patch.pixels, x, y), _RIM_PX
         if not (in_x.all() and in_y.all()):
             pixels[~(in_x & in_y)] = MISSING
-        return Patch(pixels, patch.error)
+        rims = (depth_x < rim_px).view(np.uint8) + (depth_y < rim_px).view(np.uint8)
+        return Piece(pixels, rims, patch.error)
 
     def _places(
         self, frame: Frame, rows: range, columns: range
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """Where pixel centres lie in the level, as x and y that broadcast to the window's shape."""
         level, place = self.level, self.level.sheet.placement
-        shrink = np.array(level.shape)[::-1] / (place.width, place.height) / level.box[::-1]
+        shrink = np.array(level.shape)[::-1] / (place.width, place.height)
 
         def locate(x: NDArray[Any], y: NDArray[Any]) -> Points:
             centres = np.column_stack([a.ravel() for a in np.broadcast_arrays(x, y)]) + 0.5
-            return np.asarray(place.from_crs(apply(frame.transform, centres), frame.crs) * shrink)
+            in_sheet = place.from_crs(apply(frame.transform, centres), frame.crs)
+            return np.asarray((in_sheet * shrink + level.lead[::-1]) / level.box[::-1])
 
         model = place.model
         upright = isinstance(model, Affine) and model.b == model.d == 0
@@ -88,14 +107,11 @@ class Layer:
             down, across = _nodes(rows), _nodes(columns)
             nodes = locate(across[None, :], down[:, None]).reshape(len(down), len(across), 2)
             x, y = (_between(_between(nodes[..., i].T, columns).T, rows) for i in (0, 1))
-        return np.rint(x * _PHASES) / _PHASES, np.rint(y * _PHASES) / _PHASES
+        return np.rint(x * _PHASES + _NUDGE) / _PHASES, np.rint(y * _PHASES + _NUDGE) / _PHASES
 
     def _interpolate(
         self, pixels: NDArray[np.uint8], x: NDArray[np.float32], y: NDArray[np.float32]
     ) -> NDArray[Any]:
-        if x.shape[0] == y.shape[1] == 1 and _steps_by_one(x[0]) and _steps_by_one(y[:, 0]):
-            top, left = int(y[0, 0]), int(x[0, 0])
-            return pixels[top : top + len(y), left : left + x.shape[1]]
         state = states(pixels)
         whole = state.min() >= BLACK
         smooth: NDArray[Any] = pixels if whole else _bleed(pixels, state >= BLACK)
@@ -115,8 +131,8 @@ class Layer:
 def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
     """Choose the smallest form of the sheet that has all the detail that the frame can hold."""
     place, storage = sheet.placement, sheet.storage
-    corner = place.centre + np.array([[0, 0], [0, 1], [1, 0]])
-    steps = frame.pixels_of(place, corner)
+    probe = place.centre + np.array([[0, 0], [0, 1], [1, 0]])
+    steps = frame.pixels_of(place, probe)
     scale = 1 / np.hypot(*(steps[1:] - steps[0]).T)
     # Stored overviews are often made by dropping pixels, so leave some averaging to be done.
     most = scale.min() * 1.01 / (1 if storage.averaged else 2)
@@ -127,8 +143,10 @@ def lay_sheet(sheet: Sheet, contrast: Contrast, frame: Frame) -> Layer:
         shape = retrying(partial(_overview_shape, sheet, overview))
         scale *= np.divide(shape, (place.height, place.width))
     tall, wide = (max(1, math.floor(s * 1.01)) for s in scale)
+    corner = frame.corner_in(place)[::-1] * shape / (place.height, place.width)
+    above, left = (-np.rint(corner).astype(int) % (tall, wide)).tolist()
     return Layer(
-        Level(sheet, contrast, overview, shape, (tall, wide)),
+        Level(sheet, contrast, overview, shape, (tall, wide), (above, left)),
         frame.outline_of(place),
         (float(scale[0] / tall), float(scale[1] / wide)),
     )
@@ -184,8 +202,18 @@ def _between(values: NDArray[Any], span: range) -> NDArray[Any]:
     return result
 
 
-def _steps_by_one(places: NDArray[np.float32]) -> bool:
-    return places[0] >= 0 and np.array_equal(places, int(places[0]) + np.arange(len(places)))
+def _steps_by_one(places: NDArray[np.float64]) -> bool:
+    return np.array_equal(places, int(places[0]) + np.arange(len(places)))
+
+
+def _cut(pixels: NDArray[np.uint8], top: int, left: int, height: int, width: int) -> NDArray[Any]:
+    """A window that may hang over the edges."""
+    inside = pixels[max(top, 0) : top + height, max(left, 0) : left + width]
+    if inside.shape[:2] == (height, width):
+        return inside
+    above, before = max(-top, 0), max(-left, 0)
+    below, after = height - above - inside.shape[0], width - before - inside.shape[1]
+    return cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_CONSTANT)
 
 
 def _area_kernel(scale: float) -> NDArray[np.float32]:

@@ -44,6 +44,25 @@ def sample_pixels(
         whole = Window(0, 0, width, height), (math.ceil(height / thin), math.ceil(width / thin))
         parts = _read(dataset, indexes, [whole], masked)
     parts = parts or _read(dataset, indexes, _patches(height, width, size), masked)
+    return _joined(parts, dataset, indexes)
+
+
+def sample_lattice(
+    dataset: Any, indexes: Sequence[int], step: int, through: Points, *, masked: bool
+) -> Sample:
+    """Every `step`th pixel down and across, counted from a point that may lie outside."""
+    height, width = dataset.shape
+    left, top = ((np.rint(through).astype(int) + step // 2) % step).tolist()
+    tall = step * _PATCH_PX
+    windows = [
+        Window(left, row, width - left, min(tall, height - row))
+        for row in range(top, height if left < width else 0, tall)
+    ]
+    reads = [(window, (window.height, window.width)) for window in windows]
+    return _joined(_read(dataset, indexes, reads, masked, step), dataset, indexes)
+
+
+def _joined(parts: list[Sample], dataset: Any, indexes: Sequence[int]) -> Sample:
     if not parts:
         return Sample(np.empty((len(indexes), 0), dataset.dtypes[indexes[0] - 1]), np.empty((0, 2)))
     return Sample(np.hstack([p.values for p in parts]), np.vstack([p.places for p in parts]))
@@ -60,18 +79,20 @@ def _patches(height: int, width: int, size: int) -> list[_Read]:
     return [(Window(left, top, wide, tall), shape) for top in tops for left in lefts]
 
 
-def _read(dataset: Any, indexes: Sequence[int], reads: list[_Read], masked: bool) -> list[Sample]:
+def _read(
+    dataset: Any, indexes: Sequence[int], reads: list[_Read], masked: bool, step: int = 1
+) -> list[Sample]:
     parts = []
     for window, shape in reads:
-        rows, columns = np.indices(shape).reshape(2, -1) + 0.5
+        rows, columns = np.mgrid[: shape[0] : step, : shape[1] : step].reshape(2, -1) + 0.5
         places = np.column_stack([columns / shape[1], rows / shape[0]])
         places = places * (window.width, window.height) + (window.col_off, window.row_off)
         try:
             values = dataset.read(indexes, window=window, out_shape=(len(indexes), *shape))
-            part = Sample(values.reshape(len(indexes), -1), places)
+            part = Sample(values[:, ::step, ::step].reshape(len(indexes), -1), places)
             if masked:
                 shown = dataset.read_masks(indexes[0], window=window, out_shape=shape)
-                part = part.where(shown.ravel() > 0)
+                part = part.where(shown[::step, ::step].ravel() > 0)
             parts.append(part)
         except GDAL_ERRORS as error:  # the run records corruption when it gets there
             raise_if_cut_off(error, dataset.files)

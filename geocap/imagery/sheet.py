@@ -18,6 +18,7 @@ from geocap.imagery.placement import Placement, prj_beside, read_placement
 from geocap.imagery.remote import is_remote, retrying, without_secrets
 from geocap.imagery.sample import sample_pixels
 
+TOO_LARGE_REMEDY = "Map it with `geocap run`, or see one place with `geocap explain --at`."
 _PACKED = re.compile(r"/vsi(?:zip|tar|gzip)/(.*)")
 _REMOTE_SAMPLE = 1 << 12
 
@@ -76,7 +77,7 @@ def _check(dataset: Any, source: Source, max_side_px: int | None) -> None:
         raise SceneError(
             f"{source.name} is too large to be one tile, at {dataset.width:,} by "
             f"{dataset.height:,} pixels (the limit is {max_side_px:,} a side). "
-            "Map it with `geocap run`."
+            f"{TOO_LARGE_REMEDY}"
         )
 
 

@@ -27,7 +27,13 @@ def at(column, row):
 
 
 @pytest.mark.parametrize(
-    "transform", [UTM, UTM @ Affine.scale(0.27), UTM @ Affine.scale(1.5) @ Affine.rotation(20)]
+    "transform",
+    [
+        UTM,
+        UTM @ Affine.scale(0.27),
+        UTM @ Affine.scale(-0.21),
+        UTM @ Affine.scale(1.5) @ Affine.rotation(20),
+    ],
 )
 def test_a_pixel_does_not_depend_on_the_window(write, read, photo, transform):
     pixels = photo(700, 700)
@@ -49,7 +55,7 @@ def test_a_pixel_does_not_depend_on_the_window(write, read, photo, transform):
 
 
 @pytest.mark.parametrize("overlap", [0, 40])
-@pytest.mark.parametrize("tile_size", [None, "150m"])
+@pytest.mark.parametrize("tile_size", [None, "80m", "150m", "400m"])
 def test_nine_16_bit_sheets_read_as_the_whole(write, read, photo, tmp_path, overlap, tile_size):
     ramp = np.linspace(4, 12, 600)  # a contrast for each sheet would undo it
     pixels = (photo(600, 600) * ramp + 200).astype("uint16")
@@ -60,7 +66,7 @@ def test_nine_16_bit_sheets_read_as_the_whole(write, read, photo, tmp_path, over
     whole = read(write(pixels), tile_size=tile_size)
     sheets = read(tmp_path / "sheets", tile_size=tile_size)
     assert sheets.valid.all()
-    assert np.abs(sheets.rgb.astype(int) - whole.rgb).mean() < 0.5
+    assert np.abs(sheets.rgb.astype(int) - whole.rgb).mean() <= (0 if overlap else 0.5)
     assert sheets.mosaic.names[sheets.sheet[-1, 0]].endswith("400_0.tif")
 
 
