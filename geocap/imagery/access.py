@@ -1,6 +1,7 @@
 """Opening imagery with GDAL: in bounded memory, alert to damage, and without repeating secrets."""
 
 import logging
+import os
 import re
 import threading
 import uuid
@@ -119,7 +120,7 @@ def strictly() -> Iterator[None]:
 @contextmanager
 def gdal_settings(source: Source) -> Iterator[None]:
     """The settings under which this thread opens and reads the source."""
-    options = _OPTIONS | {k: v for k, v in NETWORK_OPTIONS.items() if not get_gdal_config(k)}
+    options = _OPTIONS | {k: v for k, v in NETWORK_OPTIONS.items() if k not in os.environ}
     if source.remote:
         options["GDAL_DISABLE_READDIR_ON_OPEN"] = "EMPTY_DIR"
     with _reading, rasterio.Env(**options):

@@ -37,8 +37,9 @@ class Image:
 class Catalogue:
     count: int = 0
     files: list[Path] = field(default_factory=list)  # those that the user named
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # one for each pyramid
     warnings: list[str] = field(default_factory=list)
+    passed_over: list[Path] = field(default_factory=list)  # named, but not images or archives
     _streams: list[Callable[[], Iterator[Image]]] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Image]:
@@ -72,7 +73,7 @@ class Catalogue:
         elif name.endswith(_ARCHIVE_ENDINGS):
             self.add_archive(Zip(path) if name.endswith(".zip") else Tar(path), choice)
         else:
-            self.warnings.append(f"{path} is not an image or an archive, and is passed over.")
+            self.passed_over.append(path)
 
     def _add_folder(self, folder: Path, choice: ZoomChoice) -> None:
         packed: list[Path] = []
@@ -111,6 +112,11 @@ def list_images(inputs: Scene | Sequence[Scene], choice: ZoomChoice) -> Catalogu
             except SceneError as error:
                 problems.append(str(error))
     refuse(problems)
+    if others := catalogue.passed_over:
+        more = f" and {len(others) - 1:,} more" if others[1:] else ""
+        catalogue.warnings.append(f"Not an image or an archive, so passed over: {others[0]}{more}.")
+    if choice.zoom is not None and not catalogue.notes:
+        catalogue.warnings.append("--zoom has no effect: there is no z/x/y tree or MBTiles file.")
     if not catalogue.count:
         advice = (
             "geocap caption reads JPEG, PNG, TIFF, WebP and JPEG 2000 files, on their own or in "

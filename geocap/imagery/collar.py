@@ -2,7 +2,7 @@
 
 A shadow can be pure black too, but it is small and lies among other ground. So black is missing
 only where it fills a large square, which may hang over the sheet's edge or over tagged nodata,
-and for a short way on from there. The rule looks no further than `REACH_PX`, so a pixel's fate
+and for a short way on from there. The rule looks no further than `_REACH_PX`, so a pixel's fate
 does not depend on the window that it is read in.
 """
 
@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geocap.imagery.decode import BLACK, GROUND, MISSING, states
+from geocap.imagery.decode import BLACK, GROUND, MISSING, Decoded, Level, Patch, states
 
 _SQUARE_PX = 63
 # How far a collar is followed into the narrow corners that the square cannot enter.
@@ -23,11 +23,32 @@ _RINGING_PX, _RINGING_LEVEL = 8, 20
 _DARK_GROUND_PX = 17
 # The brightest of the smear is left as specks within the collar.
 _SPECK_PX, _SPECK_LEVEL = 7, 64
-GROWTH_PX = _CORNER_PX + _RINGING_PX + _SPECK_PX
-REACH_PX = _SQUARE_PX + _SQUARE_PX // 2 + GROWTH_PX + _DARK_GROUND_PX
+_GROWTH_PX = _CORNER_PX + _RINGING_PX + _SPECK_PX
+_REACH_PX = _SQUARE_PX + _SQUARE_PX // 2 + _GROWTH_PX + _DARK_GROUND_PX
 
 
-def find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
+def read_without_collar(
+    level: Level, decoded: Decoded, rows: range, columns: range, margin: int = _GROWTH_PX
+) -> Patch | None:
+    """Read a window, and as much around as it takes to tell collar from shadow. None if empty."""
+    top, left = max(0, rows.start - margin), max(0, columns.start - margin)
+    bottom, right = min(level.height, rows.stop + margin), min(level.width, columns.stop + margin)
+    patch = decoded(range(top, bottom), range(left, right))
+    if patch is None:
+        return None
+    state = states(patch.pixels)
+    least, most = state.min(), state.max()
+    if most == MISSING or least == most == BLACK:
+        return None
+    if least < GROUND and (seeds := _find_seeds(state)) is not None:
+        if margin < _REACH_PX and state.shape != (level.height, level.width):
+            return read_without_collar(level, decoded, rows, columns, _REACH_PX)
+        _remove_collar(patch.pixels, state, seeds)
+    inner = patch.pixels[rows.start - top :, columns.start - left :]
+    return Patch(inner[: len(rows), : len(columns)], patch.error)
+
+
+def _find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
     """The black that is surely collar, if the window is the whole sheet. None if there is none.
 
     In a smaller window it may find too much, but never misses a seed that has its black in view.
@@ -40,19 +61,17 @@ def find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
     return seeds if seeds.any() else None
 
 
-def remove_collar(pixels: NDArray[np.uint8]) -> None:
+def _remove_collar(
+    pixels: NDArray[np.uint8], state: NDArray[np.uint8], seeds: NDArray[Any]
+) -> None:
     """Mark the collar as missing in (rows, columns, colour and state)."""
-    state = states(pixels)
-    seeds = find_seeds(state)
-    if seeds is None:
-        return
     # A square can touch the sheet at a corner alone, and a speck of shadow there is no collar.
     size = (_SQUARE_PX, _SQUARE_PX)
     nearby = cv2.boxFilter(seeds, cv2.CV_16U, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
     collar = _grow(seeds & (nearby >= _SQUARE_PX // 2), (state == BLACK).view(np.uint8), _CORNER_PX)
     dark = _darker_than(pixels, _RINGING_LEVEL)
     dark_ground = _opened(dark > collar, _DARK_GROUND_PX, beyond=0)
-    collar = _grow(collar, dark ^ dark_ground, _RINGING_PX)
+    collar = _grow(collar, collar | (dark ^ dark_ground), _RINGING_PX)
     specks = 1 - _opened(1 - collar, _SPECK_PX, beyond=1)
     collar |= specks & _darker_than(pixels, _SPECK_LEVEL)
     np.copyto(pixels.view(np.uint32)[..., 0], MISSING, where=collar.view(bool))

@@ -1,9 +1,10 @@
 """A sheet's pixels as 8-bit colour, reduced by a whole factor, with what is missing or corrupt."""
 
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -45,6 +46,9 @@ class Level:
 class Patch:
     pixels: NDArray[np.uint8]  # (rows, columns, 4): red, green, blue and state
     error: str | None = None
+
+
+Decoded: TypeAlias = Callable[[range, range], Patch | None]  # gives rows and columns of a level
 
 
 def states(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -115,7 +119,7 @@ class Decoder:
         if not state.any():
             return np.zeros((1, 1, 4), np.uint8)
         if state.min() == GROUND and not colour[:, 0, 0].any() and not colour.any():
-            return np.array([[[0, 0, 0, BLACK]]], np.uint8)
+            colour, state = colour[:, :1, :1], state[:1, :1]
         if state.min() < GROUND:
             colour = np.where(state == GROUND, colour, colour.dtype.type(0))
         if colour.dtype != np.uint8:

@@ -53,7 +53,7 @@ def _inspect_all(
     problems = []
     for scene in scenes:
         if is_folder(scene):
-            found = _inspect_folder(Path(str(scene)), options, exclude)
+            found = _inspect_folder(Path(str(scene)).expanduser(), options, exclude)
         else:
             found = [_inspect(scene, options)]
         for item in found:

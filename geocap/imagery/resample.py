@@ -5,10 +5,9 @@ left is interpolated. Every step depends only on a pixel's place, and never on t
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,10 +15,11 @@ import shapely
 from affine import Affine
 from numpy.typing import NDArray
 
-from geocap.imagery import collar, ground
+from geocap.imagery import ground
 from geocap.imagery.access import opened
+from geocap.imagery.collar import read_without_collar
 from geocap.imagery.contrast import Contrast
-from geocap.imagery.decode import BLACK, GROUND, MISSING, Level, Patch, states
+from geocap.imagery.decode import BLACK, GROUND, MISSING, Decoded, Level, states
 from geocap.imagery.frame import Frame
 from geocap.imagery.ground import Points
 from geocap.imagery.placement import apply
@@ -36,8 +36,6 @@ _REACH_PX = 0.1
 _FILTER_PX = 4
 # This near its edge, interpolation wants pixels that a sheet does not have.
 _RIM_PX = 2.5
-
-Decoded: TypeAlias = Callable[[range, range], Patch | None]  # gives rows and columns of a level
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Layer:
         if not (in_x.any() and in_y.any()):
             return None
         source_rows, source_columns = _span(y[in_y], level.height), _span(x[in_x], level.width)
-        patch = _without_collar(level, decoded, source_rows, source_columns)
+        patch = read_without_collar(level, decoded, source_rows, source_columns)
         if patch is None:
             return None
         # OpenCV puts a pixel's centre at its whole number.
@@ -161,32 +159,6 @@ def _span(places: NDArray[Any], size: int) -> range:
     # An even start, because OpenCV rounds halves to even.
     start = max(0, int(places.min()) - _FILTER_PX) // 2 * 2
     return range(start, min(size, int(places.max()) + 1 + _FILTER_PX))
-
-
-def _without_collar(level: Level, decoded: Decoded, rows: range, columns: range) -> Patch | None:
-    """Read a window, and as much around as it takes to tell collar from shadow. None if empty."""
-    for margin in (collar.GROWTH_PX, collar.REACH_PX):
-        top, left = max(0, rows.start - margin), max(0, columns.start - margin)
-        bottom, right = (
-            min(level.height, rows.stop + margin),
-            min(level.width, columns.stop + margin),
-        )
-        patch = decoded(range(top, bottom), range(left, right))
-        if patch is None:
-            return None
-        state = states(patch.pixels)
-        least, most = state.min(), state.max()
-        if least == GROUND:
-            break
-        if most == MISSING or least == most == BLACK:
-            return None
-        if margin == collar.REACH_PX or state.shape == (level.height, level.width):
-            collar.remove_collar(patch.pixels)
-            break
-        if collar.find_seeds(state) is None:
-            break
-    window = np.s_[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
-    return Patch(patch.pixels[window], patch.error)
 
 
 def _nodes(span: range) -> NDArray[Any]:

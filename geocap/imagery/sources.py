@@ -48,7 +48,7 @@ def as_list(scenes: Scene | Sequence[Scene]) -> list[Scene]:
 
 
 def is_folder(scene: Scene) -> bool:
-    return isinstance(scene, str | os.PathLike) and os.path.isdir(scene)  # noqa: PTH112 (no raise)
+    return isinstance(scene, str | os.PathLike) and os.path.isdir(Path(scene).expanduser())  # noqa: PTH112
 
 
 def is_hidden(path: PurePath) -> bool:

@@ -39,3 +39,8 @@ def test_a_large_black_hole_is_missing(write, read, photo):
     pixels = photo()
     pixels[:, 100:250, 150:350] = 0
     assert np.array_equal(read(write(pixels)).valid, pixels.any(axis=0))
+
+
+def test_a_collar_is_missing_though_the_contrast_brightens_black(write, read, photo):
+    pixels = (photo() / 255) ** 6 * 4000 + np.random.default_rng(0).uniform(3, 9, (400, 480))
+    assert np.array_equal(read(write(pixels * ~OUTSIDE)).valid, ~OUTSIDE)
