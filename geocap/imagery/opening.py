@@ -1,6 +1,6 @@
 """From the scenes that a user names to mosaics, with every problem found before any work."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,16 +21,12 @@ _NO_OPTIONS = ReadOptions()
 
 
 def open_mosaics(
-    scenes: Scene | Sequence[Scene],
-    model: ModelScale,
-    options: ReadOptions = _NO_OPTIONS,
-    *,
-    exclude: Collection[Path] = (),
+    scenes: Scene | Sequence[Scene], model: ModelScale, options: ReadOptions = _NO_OPTIONS
 ) -> list[Mosaic]:
-    """The scenes as mosaics, in the order given. Files in `exclude` are not taken from folders."""
+    """The scenes as mosaics, in the order given."""
     if options.crs:
         ground.parse_crs(options.crs)
-    sheets, problems = _inspect_all(as_list(scenes), options, exclude)
+    sheets, problems = _inspect_all(as_list(scenes), options)
     problems += _sheet_problems(sheets, options)
     refuse(problems)
     if not sheets:
@@ -46,14 +42,12 @@ def refuse(problems: Sequence[str]) -> None:
         raise SceneError(problems[0])
 
 
-def _inspect_all(
-    scenes: list[Scene], options: ReadOptions, exclude: Collection[Path]
-) -> tuple[list[Sheet], list[str]]:
+def _inspect_all(scenes: list[Scene], options: ReadOptions) -> tuple[list[Sheet], list[str]]:
     sheets: dict[object, Sheet] = {}
     problems = []
     for scene in scenes:
         if is_folder(scene):
-            found = _inspect_folder(Path(str(scene)).expanduser(), options, exclude)
+            found = _inspect_folder(Path(str(scene)).expanduser(), options)
         else:
             found = [_inspect(scene, options)]
         for item in found:
@@ -71,11 +65,9 @@ def _inspect(scene: Scene, options: ReadOptions) -> Sheet | str:
         return str(error)
 
 
-def _inspect_folder(
-    folder: Path, options: ReadOptions, exclude: Collection[Path]
-) -> list[Sheet | str]:
+def _inspect_folder(folder: Path, options: ReadOptions) -> list[Sheet | str]:
     try:
-        found = {path.resolve(): _inspect(path, options) for path in sheets_in(folder, exclude)}
+        found = {path.resolve(): _inspect(path, options) for path in sheets_in(folder)}
     except SceneError as error:
         return [str(error)]
     sheets = {path: item for path, item in found.items() if isinstance(item, Sheet)}

@@ -19,6 +19,7 @@ from geocap.imagery.remote import is_remote, retrying, without_secrets
 from geocap.imagery.sample import sample_pixels
 
 TOO_LARGE_REMEDY = "Map it with `geocap run`, or see one place with `geocap explain --at`."
+_RESULT_TAG = "GEOCAP_FORMAT_VERSION"
 _PACKED = re.compile(r"/vsi(?:zip|tar|gzip)/(.*)")
 _REMOTE_SAMPLE = 1 << 12
 
@@ -45,7 +46,7 @@ class Sheet:
     files: tuple[Path, ...]  # the local ones, sidecars and the sources of a VRT included
     version: str  # changes when any of the sheet's data does
     remote: bool  # whether any of it is on a server
-    is_result: bool  # whether it is a raster of nouns that geocap wrote
+    is_result: bool  # whether it is a --raster or a --preview that geocap wrote
 
 
 def inspect_sheet(source: Source, options: ReadOptions, max_side_px: int | None = None) -> Sheet:
@@ -116,7 +117,7 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
         may_be_sparse=dataset.driver == "GTiff" and not remote,
         eight_bit=dataset.dtypes[first - 1] == "uint8" or bands.palette is not None,
     )
-    is_result = bands.palette is not None and dataset.descriptions == ("noun",)
+    is_result = _RESULT_TAG in dataset.tags()
     return Sheet(
         source, placement, bands, storage, tuple(files), version.hexdigest(), remote, is_result
     )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, TypeAlias
@@ -76,13 +76,8 @@ def walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
             yield from walk(path, (*above, real)) if path.is_dir() else [path]
 
 
-def sheets_in(folder: Path, exclude: Collection[Path]) -> list[Path]:
-    outputs = {path.resolve() for path in exclude}
-    paths = [
-        path
-        for path in walk(folder)
-        if path.suffix.lower() in SHEET_SUFFIXES and path.resolve() not in outputs
-    ]
+def sheets_in(folder: Path) -> list[Path]:
+    paths = [path for path in walk(folder) if path.suffix.lower() in SHEET_SUFFIXES]
     if not paths:
         raise SceneError(
             f"The folder {folder} holds no imagery. geocap looks in it, and below it, for "

@@ -1,7 +1,6 @@
 """The nouns as a GeoTIFF with a colour table and class names."""
 
 import math
-import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +11,12 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import rasterio
 from affine import Affine
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
 from geocap.errors import SettingsError
 from geocap.output.burn import burn
 from geocap.output.colours import noun_colour
-from geocap.output.geopackage import FORMAT_TAG, STAMP
+from geocap.output.geopackage import STAMP
 from geocap.vector.labels import FAILED, NODATA, UNMAPPED
 
 MAX_PIXELS = 10**12  # beyond this the file's index of blocks alone is over 60 MB
@@ -108,18 +106,6 @@ def write_raster(
             if checksums != [zlib.crc32(raster.read(1, window=one).data) for one in grid.windows]:
                 raise OSError("only part of the raster was written")
     _write_class_names(path, names)
-
-
-def is_geocaps(path: Path) -> bool:
-    """Whether this is a raster or a preview from an earlier run, and so not the user's imagery."""
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            rasterio.open(path) as raster,
-        ):
-            return FORMAT_TAG in raster.tags()
-    except RasterioError:
-        return False
 
 
 def _steps(start: int, stop: int) -> range:

@@ -9,7 +9,6 @@ from geocap.errors import SettingsError
 from geocap.output import formats
 from geocap.output.layers import MASKS, TILES, result_layers
 from geocap.output.publish import Output, claim
-from geocap.output.raster import is_geocaps
 from geocap.pipeline.settings import FilePath
 
 
@@ -41,10 +40,6 @@ class Destinations:
     @property
     def paths(self) -> list[Path]:
         return [path for path in (self.out, self.tiles, self.raster, self.preview) if path]
-
-    def earlier_pictures(self) -> list[Path]:
-        """The raster and preview of an earlier run, which may lie in a folder of scenes."""
-        return [path for path in (self.raster, self.preview) if path and is_geocaps(path)]
 
 
 @dataclass(frozen=True)

@@ -147,8 +147,7 @@ def prepare(
 ) -> Iterator[Job]:
     """Load the model, open and check the scenes, and plan the work. Writes nothing."""
     model = settings.load_model()
-    earlier = destinations.earlier_pictures()
-    mosaics = open_mosaics(scenes, model, settings.read_options(), exclude=earlier)
+    mosaics = open_mosaics(scenes, model, settings.read_options())
     try:
         for note in dict.fromkeys(note for mosaic in mosaics for note in mosaic.notes):
             reporter.note(note)

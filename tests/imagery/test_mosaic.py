@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from rasterio.io import MemoryFile
 from rasterio.vrt import WarpedVRT
 
-from geocap.errors import SceneError
+import geocap
+from geocap.errors import OutputError, SceneError
 from geocap.imagery.opening import open_mosaics
 from geocap.imagery.sources import ArrayScene
 
@@ -133,14 +134,12 @@ def test_every_problem_is_listed_at_once(write, scale, photo, tmp_path):
         assert any(name in problem and remedy in problem for problem in problems)
 
 
-def test_a_folders_earlier_results_are_not_sheets(write, mosaic_of, photo, tmp_path):
-    def as_result(dataset):
-        dataset.write_colormap(1, {0: (9, 99, 9)})
-        dataset.set_band_description(1, "noun")
-
-    write(photo()[:1], "nouns.tif", edit=as_result)
-    sheet = write(photo(), "sheet.tif")
+def test_a_folders_earlier_results_are_not_sheets(write, mosaic_of, model, photo, tmp_path):
+    sheet = write(photo(224, 224), "sheet.tif")
+    geocap.run(tmp_path, raster=tmp_path / "a.tif", preview=tmp_path / "a.png", model=model)
     assert mosaic_of(tmp_path).names == (str(sheet),)
+    with pytest.raises(OutputError, match="also an input"):
+        geocap.run(tmp_path, raster=sheet, overwrite=True, model=model)
 
 
 def test_many_sheets_leave_no_file_open(write, read, photo, tmp_path):
