@@ -43,6 +43,9 @@ _COUNT = click.IntRange(min=1)
     "--critical-epochs", type=click.IntRange(min=0), metavar="N", help="Self-critical passes."
 )
 @click.option("--noun-epochs", type=_COUNT, metavar="N", help="Epochs of noun attention.")
+@click.option(
+    "--self-epochs", type=click.IntRange(min=0), metavar="N", help="Epochs of self-training."
+)
 @click.option("--labels/--no-labels", default=None, help="Use pixel labels.  [default: labels]")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]")
 @options.beam_option

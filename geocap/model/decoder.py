@@ -63,7 +63,9 @@ class Decoder(nn.Module):
         if config.projection:
             self.project.extend([nn.Linear(channels, width), nn.LayerNorm(width), nn.GELU()])
         self.initial = nn.Linear(width, 2 * hidden)
-        self.embed = nn.Embedding(words, embedding)  # P
+        # P. The usual normal start would cost seconds of imports when a model file is loaded.
+        table = torch.empty(words, embedding).uniform_(-0.5, 0.5)
+        self.embed = nn.Embedding(words, embedding, _weight=table)
         self.f1 = nn.Linear(width, embedding)
         self.f2 = nn.Linear(hidden, embedding)
         self.f3 = nn.Linear(embedding, 1)
@@ -72,7 +74,6 @@ class Decoder(nn.Module):
         self.from_context = nn.Linear(width, embedding)  # L_z
         self.to_words = nn.Linear(embedding, words)  # L_o
         self.dropout = nn.Dropout(0.0)  # set by training
-        nn.init.normal_(self.embed.weight, std=0.3)
 
     def begin(self, pooled: Pooled) -> tuple[Memory, State]:
         regions = self.dropout(self.project(pooled.regions))

@@ -24,6 +24,7 @@ def split_words(text: str) -> tuple[str, ...]:
 class Lexicon:
     phrases: Mapping[str, Sequence[str]]  # for each noun, the other words and phrases for it
     often_unnamed: Sequence[str] = ()
+    small: Sequence[str] = ()
     spelling: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -35,12 +36,13 @@ class Lexicon:
 
     @classmethod
     def from_table(cls, table: Mapping[str, Any]) -> "Lexicon":
-        match {"often_unnamed": [], "spelling": {}, **table}:
-            case {"nouns": dict(nouns), "often_unnamed": list(unnamed), "spelling": dict(spelling)}:
-                lists = [*nouns.values(), unnamed, list(spelling.values())]
-                if all(isinstance(x, list) and all(isinstance(w, str) for w in x) for x in lists):
-                    phrases = {" ".join(split_words(noun)): words for noun, words in nouns.items()}
-                    return cls(phrases, unnamed, spelling)
+        nouns, spelling = table.get("nouns"), table.get("spelling", {})
+        unnamed, small = table.get("often_unnamed", []), table.get("small", [])
+        if isinstance(nouns, dict) and isinstance(spelling, dict):
+            lists = [*nouns.values(), unnamed, small, list(spelling.values())]
+            if all(isinstance(x, list) and all(isinstance(w, str) for w in x) for x in lists):
+                phrases = {" ".join(split_words(noun)): words for noun, words in nouns.items()}
+                return cls(phrases, unnamed, small, spelling)
         raise ValueError('it needs a [nouns] table with lines such as tree = ["wood", "forest"]')
 
     def __post_init__(self) -> None:
@@ -51,6 +53,7 @@ class Lexicon:
         return {
             "nouns": {noun: list(words) for noun, words in self.phrases.items()},
             "often_unnamed": list(self.often_unnamed),
+            "small": list(self.small),
             "spelling": dict(self.spelling),
         }
 
@@ -61,7 +64,8 @@ class Lexicon:
         for noun, words in other.phrases.items():
             phrases[noun] = [*phrases.get(noun, ()), *words]
         unnamed = sorted({*self.often_unnamed, *other.often_unnamed})
-        return Lexicon(phrases, unnamed, {**self.spelling, **other.spelling})
+        small = sorted({*self.small, *other.small})
+        return Lexicon(phrases, unnamed, small, {**self.spelling, **other.spelling})
 
     @cached_property
     def nouns(self) -> tuple[str, ...]:

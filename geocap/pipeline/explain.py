@@ -23,6 +23,7 @@ from geocap.output.explanation_figure import write_figure
 from geocap.output.explanation_page import write_page
 from geocap.output.publish import claim
 from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings
+from geocap.pipeline.tiles import cut_tile
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
@@ -87,7 +88,7 @@ def _explain(
     if point is None:
         source = source_of(image)
         picture = read_picture(source, settings.read_options(), model)
-        name, rgb, valid = source.name, picture.rgb, picture.valid
+        name, (rgb, valid) = source.name, picture.squared()
     else:
         name, rgb, valid = _tile_at(image, point, crs, model, settings)
     if not valid.any():
@@ -109,12 +110,14 @@ def _tile_at(
         frame = mosaic.frame
         ((column, row),) = shapely.get_coordinates(frame.from_crs([point], crs))
         if 0 <= column <= frame.width and 0 <= row <= frame.height:
-            window = TileGrid(frame.width, frame.height, model.size_px).tile_at(column, row).window
+            tile = TileGrid(frame.width, frame.height, model.size_px).tile_at(column, row)
+            window = tile.window
             pixels = mosaic.read(window.left, window.top, window.width, window.height)
             mosaic.close()
             for error in pixels.errors.values():
                 raise SceneError(error)
-            return mosaic.names[max(int(pixels.sheet.max()), 0)], pixels.rgb, pixels.valid
+            rgb, valid = (cut_tile(a, window, tile, frame) for a in (pixels.rgb, pixels.valid))
+            return mosaic.names[max(int(pixels.sheet.max()), 0)], rgb, valid
     raise SceneError(
         f"The point {point.x:.10g}, {point.y:.10g} is outside the scene. It is read as x, y in the "
         "scene's CRS; for longitude, latitude add --at-crs EPSG:4326."

@@ -21,7 +21,7 @@ from geocap.model.regions import region_weights, selective_search
 from geocap.model.runtime import Forward, cache_dir
 from geocap.pipeline.progress import Reporter
 from geocap.training.dataset import Dataset
-from geocap.training.views import VIEWS_VERSION, Kind, draw_view
+from geocap.training.views import VIEWS_VERSION, WHOLE_KINDS, Kind, draw_view
 
 _SHARD_VIEWS = 64
 _CELLS = SIZE_PX // CELL_PX
@@ -136,7 +136,9 @@ class FeatureCache:
 
 
 def _chosen(dataset: Dataset, kind: Kind) -> list[int]:
-    return [i for i, example in enumerate(dataset.examples) if example.labels or kind != "collage"]
+    return [
+        i for i, example in enumerate(dataset.examples) if example.labels or kind in WHOLE_KINDS
+    ]
 
 
 def _at_cells(array: NDArray[Any]) -> NDArray[Any]:

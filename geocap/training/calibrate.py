@@ -23,22 +23,14 @@ _THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)  # in units of uniform
 def calibrate(
     weights: Weights, grounder: Grounder, captioner: Captioner | None, validation: Sequence[Views]
 ) -> Calibration:
-    config, nouns = weights.decoder_config, weights.lexicon.nouns
+    config = weights.decoder_config
     regions = weights.encoder_config.grid**2 if config.attention == "grid" else config.regions
     labelled = [views for views in validation if any(e.labels for e in views.dataset.examples)]
     if not labelled:
         return replace(weights.calibration, decoder_threshold=1 / regions)
 
-    families = list(weights.calibration.families)
-    for members in (m for views in labelled for m in class_nouns(views.dataset, weights.lexicon)):
-        family = tuple(nouns[noun] for noun in members)
-        if len(family) > 1 and not any(set(family) & set(other) for other in families):
-            families.append(family)
-    calibration = replace(
-        weights.calibration,
-        families=tuple(families),
-        temperature=_temperature(weights, grounder, labelled),
-    )
+    temperature = _temperature(weights, grounder, labelled)
+    calibration = replace(weights.calibration, temperature=temperature)
     if captioner is None:
         return calibration
     threshold, precision = _threshold(weights, captioner, labelled[0], regions)

@@ -20,7 +20,7 @@ from geocap.training.settings import Recipe
 from geocap.training.views import Kind
 
 _BATCH_VIEWS = 16
-_LABELLED_VIEWS = 10  # of a batch, when there are both kinds
+_LABELLED_VIEWS = 12  # of a batch, when there are both kinds
 _MAX_EPOCH_BATCHES = 200
 _SAMPLE_VIEWS = 400
 _NEW_NOUN_HASTE = 30  # the last layer must make room for a new noun, while the rest barely moves
@@ -31,16 +31,16 @@ class Balance:
     """How much captions count, beside a weight of 1 for labels."""
 
     named: float
-    enough: float
+    enough: float  # the share of a view at which a named noun is pushed no further
+    enough_small: float
     absent: float
     regions: float
     sharpness: float
-    unnamed_prior: float  # of a noun that captions often leave out, where a named one has 1
-    absent_prior: float
+    prior: float  # the power of the captions' prior
 
 
-WITH_LABELS = Balance(0.15, 0.25, 0.3, 0.15, 1.3, 0.6, 0.1)
-CAPTIONS_ALONE = Balance(1.0, 1.0, 0.5, 0.5, 1.3, 0.5, 0.1)
+WITH_LABELS = Balance(0.15, 0.08, 0.02, 0.3, 0.2, 1.0, 0.5)
+CAPTIONS_ALONE = Balance(1.0, 1.0, 0.2, 0.5, 0.5, 1.3, 1.0)
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,11 @@ class Grounder:
                 labelled = views.dataset.examples[item.record["example"]].labels
                 (self._labelled if labelled else self._captioned).append(item)
         self._balance = WITH_LABELS if self._labelled or known_nouns else CAPTIONS_ALONE
+        small = torch.tensor([*(n in weights.lexicon.small for n in weights.lexicon.nouns), False])
+        enough = torch.where(small, self._balance.enough_small, self._balance.enough)
+        self._enough = enough.to(self._device)
 
-    def stage(self) -> Stage:
+    def stage(self, name: str, epochs: int) -> Stage:
         rate = self._recipe.noun_rate
         last = list(self._head.classify.parameters())
         groups: list[dict[str, Any]] = [
@@ -85,7 +88,7 @@ class Grounder:
         optimiser = torch.optim.AdamW(groups, rate, weight_decay=0.05, fused=True)
         measure = "mIoU" if self._labelled_validation() else "noun likelihood"
         return Stage(
-            "nouns", self._head, optimiser, self._recipe.noun_epochs, True,
+            name, self._head, optimiser, epochs, True,
             self._batches, self._loss, self.validate, measure,
         )  # fmt: skip
 
@@ -157,15 +160,14 @@ class Grounder:
         if self._teacher:
             self._head.eval()  # a small set's statistics must not replace the batch norms'
         chance = _by_cell(self._head(*inputs)).softmax(2)
-        loss = balance.named * noun_loss.named_loss(chance, targets.named, balance.enough)
+        loss = balance.named * noun_loss.named_loss(chance, targets.named, self._enough)
         if labelled:
             loss = loss + noun_loss.label_loss(chance, targets)
         if captioned:
             rest = slice(len(labelled), None)
             chance, named, absent = chance[rest], targets.named[rest], targets.absent[rest]
             loss = loss + balance.absent * noun_loss.absent_loss(chance, absent)
-            prior = torch.where(absent, balance.absent_prior, balance.unnamed_prior)
-            prior = prior.masked_fill(named, 1)
+            prior = targets.prior[rest] ** balance.prior
             fine = stack([item.record for item in captioned], "fine").flatten(1).long()
             regions = noun_loss.region_loss(chance, fine.to(self._device), prior, balance.sharpness)
             loss = loss + balance.regions * regions

@@ -16,7 +16,7 @@ def label_loss(chance: Tensor, targets: Targets) -> Tensor:
     return -(likelihood * targets.weight).sum() / (targets.weight > 0).sum().clamp_min(1)
 
 
-def named_loss(chance: Tensor, named: Tensor, enough: float) -> Tensor:
+def named_loss(chance: Tensor, named: Tensor, enough: Tensor | float) -> Tensor:
     """The likelihood of a caption's nouns under the mean of the cells' distributions.
 
     A noun that has `enough` of the view is pushed no further, so it does not swallow what the
@@ -33,18 +33,22 @@ def absent_loss(chance: Tensor, absent: Tensor) -> Tensor:
     return -(1 - 0.9 * wrong).log().mean(1).sum() / absent.any(1).sum().clamp_min(1)
 
 
+def region_means(chance: Tensor, fine: Tensor) -> Tensor:
+    """At each cell, the mean over its fine region. `fine` is (views, cells)."""
+    index = fine[..., None].expand_as(chance)
+    sums = chance.new_zeros(len(chance), int(fine.max()) + 1, chance.shape[2])
+    sums.scatter_add_(1, index, chance)
+    return (sums / sums.sum(2, keepdim=True).clamp_min(_TINY)).gather(1, index)
+
+
 def region_loss(chance: Tensor, fine: Tensor, prior: Tensor, sharpness: float) -> Tensor:
     """Self-training: each cell learns what its fine region thinks, weighed by the captions.
 
-    `fine` is (views, cells) and `prior` (views, nouns + 1). This is what draws edges along the
-    image's own where there are no labels.
+    This is what draws edges along the image's own where there are no labels.
     """
     with torch.no_grad():
-        index = fine[..., None].expand_as(chance)
-        sums = chance.new_zeros(len(chance), int(fine.max()) + 1, chance.shape[2])
-        sums.scatter_add_(1, index, chance)
-        belief = (sums * prior[:, None]) ** sharpness
-        target = (belief / belief.sum(2, keepdim=True).clamp_min(1e-30)).gather(1, index)
+        belief = (region_means(chance, fine) * prior[:, None]) ** sharpness
+        target = belief / belief.sum(2, keepdim=True).clamp_min(1e-30)
     return -(target * (chance + _TINY).log()).sum(2).mean()
 
 

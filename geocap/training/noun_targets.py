@@ -10,7 +10,7 @@ from torch import Tensor
 from geocap.errors import DatasetError
 from geocap.model.lexicon import Lexicon
 from geocap.training.dataset import Dataset
-from geocap.training.views import HIDDEN, Kind
+from geocap.training.views import HIDDEN, WHOLE_KINDS, Kind
 
 # A class with several nouns says which one only through its tile's captions. Where they name none
 # of them, the class's first noun is a weak guess.
@@ -18,6 +18,8 @@ _NAMED_TRUST = 0.6
 _GUESS_TRUST = 0.1
 # A class is weighed by its share of the pixels to this power.
 _BALANCE = -0.25
+_RARE = 0.07  # a noun named in fewer images than this gains no more by it
+_ABSENT_PRIOR = 0.05
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Targets:
     trust: Tensor  # (views, cells), in `preferred`
     named: Tensor  # (views, planes): surely somewhere in the view
     absent: Tensor  # (views, planes): a caption would have named them, were they there
+    prior: Tensor  # (views, planes): how much likelier the captions make each noun
 
     def to(self, device: torch.device) -> "Targets":
         return Targets(*(tensor.to(device) for tensor in vars(self).values()))
@@ -60,22 +63,33 @@ class Supervision:
         """`sample` is some of its views, for counting how common each class is."""
         planes, classes = len(lexicon.nouns) + 1, len(dataset.classes)
         # After the classes come one for hidden ground, and one for ground with no label.
-        self.class_of = np.append(dataset.class_of_value(), [-1, -1])
-        self.class_of[self.class_of < 0] = classes + 1
-        self.class_of[HIDDEN] = classes
-        self.allowed = np.zeros((classes + 2, planes), bool)
-        plain = self.allowed.copy()
+        self._class_of = np.append(dataset.class_of_value(), [-1, -1])
+        self._class_of[self._class_of < 0] = classes + 1
+        self._class_of[HIDDEN] = classes
+        self._members = np.zeros((classes + 2, planes), bool)
+        plain = self._members.copy()
         for label, nouns in enumerate([*class_nouns(dataset, lexicon), [planes - 1]]):
-            self.allowed[label, nouns] = plain[label, nouns[0]] = True
+            self._members[label, nouns] = plain[label, nouns[0]] = True
 
         self._named = np.zeros((len(dataset.examples), planes), bool)
         for named, example in zip(self._named, dataset.examples, strict=True):
             said = {noun for text in set(example.captions) for noun in lexicon.nouns_in(text)}
             named[:-1] = [noun in said for noun in lexicon.nouns]
         self._examples = dataset.examples
-        self._striking = np.array([*(n not in lexicon.often_unnamed for n in lexicon.nouns), True])
+        striking = np.array([*(n not in lexicon.often_unnamed for n in lexicon.nouns), True])
 
-        narrowed = self.allowed & self._named[:, None]
+        # Paved ground is no runway in a tile whose captions name none.
+        captioned = np.array([bool(example.captions) for example in dataset.examples])
+        self._absent = striking & ~self._named & captioned[:, None]
+        self._allowed = self._members & ~self._absent[:, None] | plain
+        # To be named says much for a noun that is seldom named, and little for trees or buildings.
+        often = self._named[captioned].sum(0) / max(captioned.sum(), 1)
+        boost = np.maximum(often, _RARE) ** -0.7
+        boost[[*(noun in lexicon.small for noun in lexicon.nouns), False]] = 1
+        prior = np.select([self._named, self._absent], [boost, _ABSENT_PRIOR], 1 - often)
+        self._prior = prior.astype(np.float32)
+
+        narrowed = self._members & self._named[:, None]
         told = narrowed.sum(2) > 0
         exact = narrowed & ~plain  # "a baseball field with turf" is the field
         narrowed = np.where(exact.any(2, keepdims=True), exact, narrowed)
@@ -84,7 +98,7 @@ class Supervision:
 
         counts = np.ones(classes + 2)
         for record in sample:
-            counts += np.bincount(self.class_of[record["values"]].ravel(), minlength=classes + 2)
+            counts += np.bincount(self._class_of[record["values"]].ravel(), minlength=classes + 2)
         share = np.maximum(counts / counts[:-1].sum(), 0.003)
         weight = np.append(share[:-2] ** _BALANCE, [0, 0])
         weight /= max(weight @ share, 1e-9)
@@ -92,22 +106,22 @@ class Supervision:
         self._weight = weight.astype(np.float32)
 
     def targets(self, record: np.void, kind: Kind) -> Targets:
-        labels, sources = self.class_of[record["values"]].ravel(), record["sources"].ravel()
-        allowed = self.allowed.take(labels, 0)
+        labels, sources = self._class_of[record["values"]].ravel(), record["sources"].ravel()
         example = self._examples[record["example"]]
         named = self._named[record["example"]]
-        absent = self._striking & ~named & bool(example.captions and not example.labels)
-        named = named & (kind in ("plain", "varied"))
+        absent = self._absent[record["example"]] & (not example.labels)
+        named = named & (kind in WHOLE_KINDS)
         if example.labels:
             # Labels outrank captions, which are left only to tell a class's nouns apart.
-            seen = self.allowed[np.unique(labels)]
-            named = named & (seen[seen.sum(1) > 1].any(0) | ~self.allowed.any(0))
+            seen = self._members[np.unique(labels)]
+            named = named & (seen[seen.sum(1) > 1].any(0) | ~self._members.any(0))
         arrays = (
-            allowed,
+            self._allowed[sources, labels],
             self._preferred[sources, labels],
             self._weight[labels],
             self._trust[sources, labels],
             named,
             absent,
+            self._prior[record["example"]],
         )
         return Targets(*map(torch.from_numpy, arrays))

@@ -15,7 +15,7 @@ class Recipe:
     seed: int = 0
 
     # Captions
-    epochs: int = 12
+    epochs: int = 8
     batch_captions: int = 64
     decoder_rate: float = 1.5e-3
     encoder_rate: float = 1e-4  # of the fine-tuned layers, if there are any
@@ -27,13 +27,14 @@ class Recipe:
     critical_epochs: int = 0  # of self-critical training on CIDEr-D, after the others
 
     # Nouns
-    noun_epochs: int = 20
+    noun_epochs: int = 6
+    self_epochs: int = 16  # after those, with close-ups of model-labelled images as well
     noun_rate: float = 4e-3
     labels: bool = True  # use pixel labels where a data set has them
 
     # Cached views, beside each image's plain one
     varied_views: int = 2  # of each image of a small data set
-    collages: int = 4  # of each labelled image
+    collages: int = 3  # of each labelled image
 
 
 _RESNET_STAGES = ("layer2", "layer3", "layer4")  # the first paper's "blocks 2-4"
@@ -58,6 +59,7 @@ _STRUCTURED = Recipe(
     min_word_count=1,
     varied_views=0,
     collages=0,
+    self_epochs=0,
 )
 
 PRESETS = {
@@ -73,7 +75,7 @@ PRESETS = {
 
 # Going on from a trained model takes few, small steps.
 _FROM_TRAINED = Recipe(
-    epochs=8, decoder_rate=3e-4, critical_epochs=0, noun_epochs=8, noun_rate=5e-4
+    epochs=8, decoder_rate=3e-4, critical_epochs=0, noun_epochs=8, self_epochs=0, noun_rate=5e-4
 )
 
 

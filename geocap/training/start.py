@@ -13,6 +13,7 @@ from geocap.model.nouns import NounHead
 from geocap.model.weights import Weights
 from geocap.training.captioner import build_vocabulary
 from geocap.training.dataset import Dataset
+from geocap.training.noun_targets import class_nouns
 from geocap.training.settings import Recipe
 
 
@@ -23,7 +24,8 @@ def new_weights(
     vocabulary = build_vocabulary(datasets, lexicon, recipe.min_word_count, MARKERS)
     decoder = Decoder(recipe.decoder, encoder.channels, len(vocabulary))
     head = NounHead(encoder.channels, len(lexicon.nouns))
-    return Weights(encoder, recipe.decoder, Calibration(), lexicon, vocabulary, decoder, head)
+    calibration = _with_families(Calibration(), datasets, lexicon)
+    return Weights(encoder, recipe.decoder, calibration, lexicon, vocabulary, decoder, head)
 
 
 def grown_weights(
@@ -41,7 +43,26 @@ def grown_weights(
     for tensor in head.classify.parameters():
         tensor.data[-1] = tensor.data[old]  # "none" stays last
         tensor.data[old:-1] = tensor.data[:old].mean(0)  # a new noun starts as an also-ran
-    return replace(trained, lexicon=lexicon, vocabulary=vocabulary, decoder=decoder, head=head)
+    calibration = _with_families(trained.calibration, datasets, lexicon)
+    return replace(
+        trained,
+        calibration=calibration,
+        lexicon=lexicon,
+        vocabulary=vocabulary,
+        decoder=decoder,
+        head=head,
+    )
+
+
+def _with_families(
+    calibration: Calibration, datasets: Sequence[Dataset], lexicon: Lexicon
+) -> Calibration:
+    families = list(calibration.families)
+    for members in (members for dataset in datasets for members in class_nouns(dataset, lexicon)):
+        family = tuple(lexicon.nouns[noun] for noun in members)
+        if len(family) > 1 and not any(set(family) & set(other) for other in families):
+            families.append(family)
+    return replace(calibration, families=tuple(families))
 
 
 def _copy_rows(source: nn.Module, target: nn.Module) -> None:

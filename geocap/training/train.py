@@ -23,10 +23,10 @@ from geocap.training.captioner import Captioner
 from geocap.training.dataset import Dataset, load_datasets
 from geocap.training.grounder import Grounder
 from geocap.training.loop import Epoch, fit
-from geocap.training.noun_targets import class_nouns
+from geocap.training.self_labels import self_label
 from geocap.training.settings import Recipe
 from geocap.training.start import grown_weights, new_weights
-from geocap.training.views import Kind
+from geocap.training.views import WHOLE_KINDS, Kind
 
 _SMALL_DATASET = 4000  # images; a larger one is varied enough as it is
 
@@ -86,8 +86,6 @@ def _starting_weights(job: Training, datasets: Sequence[Dataset]) -> Weights:
     if trained:
         lexicon = trained.lexicon.extended(lexicon) if lexicon else trained.lexicon
     lexicon = lexicon or Lexicon.read()
-    for dataset in datasets:
-        class_nouns(dataset, lexicon)
     for split in ("train", "val"):
         examples = [example for dataset in datasets for example in dataset.split(split).examples]
         if not any(example.captions or trained for example in examples):
@@ -130,13 +128,21 @@ def _fit_all(
 
     known = len(read_weights(job.init).lexicon.nouns) if job.init else 0
     grounder = Grounder(weights, recipe, taught, held, known_nouns=known)
-    history += fit(grounder.stage(), recipe.seed, saved, reporter)
+    history += fit(grounder.stage("nouns", recipe.noun_epochs), recipe.seed, saved, reporter)
+    if recipe.self_epochs:
+        labelled = [self_label(v, weights, grounder) for v in taught if v.kind == "plain"]
+        taught += _cached(
+            [(dataset, "close-up", 0) for dataset in labelled], job, weights, reporter
+        )
+        grounder = Grounder(weights, recipe, taught, held, known_nouns=known)
+        stage = grounder.stage("self-training", recipe.self_epochs)
+        history += fit(stage, recipe.seed + 1, saved, reporter)
     return replace(weights, calibration=calibrate(weights, grounder, captioner, held)), history
 
 
 def _whole(views: Sequence[Views]) -> list[Views]:
     """Those that their image's captions still describe."""
-    return [item for item in views if item.kind in ("plain", "varied")]
+    return [item for item in views if item.kind in WHOLE_KINDS]
 
 
 def _views(
@@ -151,13 +157,18 @@ def _views(
         plan += [(taught, "varied", draw) for draw in range(varied)]
         plan += [(taught, "collage", draw) for draw in range(job.recipe.collages)]
         plan += [(held, "collage", 0)] if job.recipe.collages else []
-
-    device, config = choose_device(job.device), weights.encoder_config
-    encode = prepare_encoder(config, chosen_weights(job.backbone), weights.tuned, device)
-    key = encoder_key(config, weights.tuned) + device.type
-    cache = FeatureCache(encode, key, config, weights.decoder_config, torch.get_num_threads())
-    views = [view for view in cache.all_views(plan, reporter) if len(view)]
+    views = _cached(plan, job, weights, reporter)
     return (
         [view for view in views if view.dataset.examples[0].split == "train"],
         [view for view in views if view.dataset.examples[0].split == "val"],
     )
+
+
+def _cached(
+    plan: Sequence[tuple[Dataset, Kind, int]], job: Training, weights: Weights, reporter: Reporter
+) -> list[Views]:
+    device, config = choose_device(job.device), weights.encoder_config
+    encode = prepare_encoder(config, chosen_weights(job.backbone), weights.tuned, device)
+    key = encoder_key(config, weights.tuned) + device.type
+    cache = FeatureCache(encode, key, config, weights.decoder_config, torch.get_num_threads())
+    return [views for views in cache.all_views(plan, reporter) if len(views)]

@@ -13,9 +13,10 @@ from geocap.training import weather
 from geocap.training.dataset import Dataset
 
 # plain: the image as it is. varied: turned and recoloured, so that its captions still hold.
-# crop: a part of it, enlarged. collage: labelled images side by side, at any scale and in any
-# weather, which keeps a noun from leaning on the rest of its tile.
-Kind = Literal["plain", "varied", "crop", "collage"]
+# The others need labels, and come in any weather. collage: images side by side at any scale, which
+# keeps a noun from leaning on the rest of its tile. close-up: a part of one image, enlarged.
+Kind = Literal["plain", "varied", "collage", "close-up"]
+WHOLE_KINDS = ("plain", "varied")
 
 # Beside the label values 0 to 255:
 UNLABELLED = -1
@@ -24,7 +25,6 @@ HIDDEN = -2  # by cloud, snow or deep shadow
 # Raise this when views are drawn differently, so that cached ones are not reused.
 VIEWS_VERSION = 1
 
-_SNOW_LIES_ON = {"grass", "bare ground", "farmland", "sand"}
 _MIN_PATCH_PX = 40
 
 
@@ -44,20 +44,23 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     if kind == "plain":
         return view
     view = _turned(view, random)
-    if kind == "collage":
+    if kind == "varied":
+        picture = weather.degrade(weather.recolour(view.picture, random, 0.5), random, 0.5)
+        return replace(view, picture=picture)
+
+    if random.random() < 0.15:
+        view = _reseasoned(_one_class(view, random), dataset, random)
+    elif kind == "collage":
         view = _collage(view, dataset, random)
-    elif kind == "crop":
-        side = int(SIZE_PX * random.uniform(0.4, 0.75))
+    else:
+        side = int(SIZE_PX * np.exp(random.uniform(np.log(0.35), 0)))
         top, left = random.integers(0, SIZE_PX - side + 1, 2)
-        view = _resized(_part(view, top, left, side), SIZE_PX)
-    strength = 0.5 if kind == "varied" else 1.0
-    picture = weather.recolour(view.picture, random, strength)
-    view = replace(view, picture=picture)
-    if kind == "collage":
-        view = _weathered(view, dataset, random)
-    if kind != "crop":
-        view = replace(view, picture=weather.degrade(view.picture, random, strength))
-    return view
+        view = _reseasoned(_resized(_part(view, top, left, side), SIZE_PX), dataset, random)
+    view = replace(view, picture=weather.recolour(view.picture, random, 1))
+    view = _weathered(view, dataset, random)
+    return replace(
+        view, picture=weather.degrade(view.picture, random, 1 if kind == "collage" else 0.5)
+    )
 
 
 def _whole(dataset: Dataset, index: int) -> View:
@@ -66,13 +69,13 @@ def _whole(dataset: Dataset, index: int) -> View:
     shape = picture.shape[:2]
     values = example.read_labels() if example.labels else np.full(shape, UNLABELLED)
     return _resized(
-        View(picture, values.astype(np.int16), np.full(shape, index, np.int32)), SIZE_PX
+        View(picture, values.astype(np.int16), np.full(values.shape, index, np.int32)), SIZE_PX
     )
 
 
 def _resized(view: View, side: int) -> View:
     rows, columns = (((np.arange(side) + 0.5) * n / side).astype(int) for n in view.values.shape)
-    method = cv2.INTER_AREA if side < len(view.values) else cv2.INTER_LINEAR
+    method = cv2.INTER_AREA if side < len(view.picture) else cv2.INTER_LINEAR
     picture = np.asarray(cv2.resize(view.picture, (side, side), interpolation=method), np.float32)
     return View(picture, view.values[rows][:, columns], view.sources[rows][:, columns])
 
@@ -94,10 +97,8 @@ def _collage(first: View, dataset: Dataset, random: Generator) -> View:
     labelled = [index for index, example in enumerate(dataset.examples) if example.labels]
     side = int(SIZE_PX * np.exp(random.uniform(np.log(0.33), np.log(1.25))))
     count = SIZE_PX // side + 1
-    if random.random() < 0.15:
-        return _one_class(_tinted(first, random), random)
     others = (_turned(_whole(dataset, i), random) for i in random.choice(labelled, count**2 - 1))
-    pieces = [_tinted(_resized(piece, side), random) for piece in (first, *others)]
+    pieces = [_reseasoned(_resized(piece, side), dataset, random) for piece in (first, *others)]
 
     def joined(parts: tuple[NDArray[Any], ...]) -> NDArray[Any]:
         return np.vstack([np.hstack(parts[i : i + count]) for i in range(0, count**2, count)])
@@ -120,25 +121,38 @@ def _one_class(view: View, random: Generator) -> View:
     return _picked(view, row + mirrored, column + mirrored)
 
 
-def _tinted(view: View, random: Generator) -> View:
-    if random.random() > 0.3:
-        return view
-    where = view.values == random.choice(view.values.ravel())
-    return replace(view, picture=weather.tint(view.picture, where, random))
+def _where(view: View, dataset: Dataset, *nouns: str) -> NDArray[np.bool_]:
+    return np.isin(
+        view.values, [v for c in dataset.classes if c.nouns[0] in nouns for v in c.values]
+    )
+
+
+def _reseasoned(view: View, dataset: Dataset, random: Generator) -> View:
+    """Now and then, one kind of ground as it looks at another time or place."""
+    picture = view.picture
+    if random.random() < 0.1 and (trees := _where(view, dataset, "tree")).mean() > 0.2:
+        picture = weather.leafless(picture, trees, random)
+    if random.random() < 0.3 and (water := _where(view, dataset, "water")).any():
+        picture = weather.still_water(picture, water, random)
+    if random.random() < 0.25:
+        picture = weather.tint(picture, view.values == random.choice(view.values.ravel()), random)
+    return replace(view, picture=picture)
 
 
 def _weathered(view: View, dataset: Dataset, random: Generator) -> View:
+    ground = _where(view, dataset, "grass", "bare ground", "farmland", "sand")
+    tall = _where(view, dataset, "tree", "building", "storage tank")
+    at_sea = _where(view, dataset, "water").mean() > 0.8
     draw = random.random()
-    if draw < 0.08:
+    if draw < (0.4 if at_sea else 0.05):
         picture, opacity = weather.cloud(view.picture, random)
-    elif draw < 0.13:
-        ground = [v for c in dataset.classes if _SNOW_LIES_ON & set(c.nouns) for v in c.values]
-        picture, opacity = weather.snow(view.picture, np.isin(view.values, ground), random)
-    elif draw < 0.17:
-        picture, opacity = weather.shadow(view.picture, random, deep=True)
-    elif draw < 0.25:
-        return replace(view, picture=weather.shadow(view.picture, random, deep=False)[0])
-    elif draw < 0.31:
+    elif 0.4 < draw < 0.48:
+        picture, opacity = weather.snow(view.picture, ground, tall, random)
+    elif 0.5 < draw < 0.54:
+        picture, opacity = weather.shadow(view.picture, tall, random, deep=True)
+    elif 0.6 < draw < 0.72:
+        return replace(view, picture=weather.shadow(view.picture, tall, random, deep=False)[0])
+    elif draw > 0.92:
         return _with_nodata(view, random)
     else:
         return view

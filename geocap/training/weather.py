@@ -52,7 +52,39 @@ def degrade(picture: Picture, random: Generator, strength: float) -> Picture:
     if random.random() < 0.2 * strength:
         noise = random.standard_normal((*picture.shape[:2], 1), np.float32)
         picture = picture + noise * random.uniform(0.004, 0.025)
-    return np.clip(picture, 0, 1)
+    picture = np.clip(picture, 0, 1)
+    if random.random() < 0.25 * strength:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 90))]
+        _, packed = cv2.imencode(
+            ".jpg", np.rint(picture[..., ::-1] * 255).astype(np.uint8), quality
+        )
+        picture = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.float32) / 255
+    return picture
+
+
+def leafless(picture: Picture, trees: NDArray[np.bool_], random: Generator) -> Picture:
+    """A wood in winter: brown litter, streaked by the shadows of trunks."""
+    size = len(picture)
+    trunk = np.zeros((15, 15), np.float32)
+    dx, dy = np.rint(random.uniform(3, 7) * _direction(random)).astype(int).tolist()
+    cv2.line(trunk, (7 - dx, 7 - dy), (7 + dx, 7 + dy), (1,))
+    streaks = cv2.filter2D(random.standard_normal((size, size), np.float32), -1, trunk)
+    streaks = cv2.GaussianBlur(streaks, (0, 0), random.uniform(0.6, 1.4))
+    grey = picture.mean(2)
+    relief = (grey / max(grey[trees].mean(), 0.02) - 1) * random.uniform(0.15, 0.7)
+    relief += streaks / streaks.std() * random.uniform(0.08, 0.22)
+    brown = random.uniform(0.22, 0.5) * np.array([1.15, 1, 0.8]) ** random.uniform(0.3, 1.6)
+    return _blend(picture, (1 + relief[..., None]) * brown, _soft(trees, 1.5))
+
+
+def still_water(picture: Picture, water: NDArray[np.bool_], random: Generator) -> Picture:
+    """Water of another depth and colour, from peat black to silt grey."""
+    size = len(picture)
+    hue = np.exp(random.normal((-0.22, 0.04, 0.04), (0.18, 0.03, 0.2)))
+    colour = np.exp(random.uniform(np.log(0.06), np.log(0.45))) * hue
+    ripples = cv2.GaussianBlur(random.standard_normal((size, size), np.float32), (0, 0), 0.9)
+    surface = _noise(size, random, 0.5) * random.uniform(0, 0.08) + ripples * random.uniform(0, 0.1)
+    return _blend(picture, (1 + surface[..., None]) * colour, _soft(water, 1.5))
 
 
 def tint(picture: Picture, where: NDArray[np.bool_], random: Generator) -> Picture:
@@ -74,32 +106,45 @@ def cloud(picture: Picture, random: Generator) -> tuple[Picture, Picture]:
     return _blend(picture, billows[..., None] * colour, opacity), opacity
 
 
-def snow(picture: Picture, ground: NDArray[np.bool_], random: Generator) -> tuple[Picture, Picture]:
+def snow(
+    picture: Picture, ground: NDArray[np.bool_], tall: NDArray[np.bool_], random: Generator
+) -> tuple[Picture, Picture]:
     """The picture with snow on its open ground, and the snow's opacity."""
     size = len(picture)
-    lying = ground & (_noise(size, random, 0.7) > random.uniform(-2.5, -0.3))
-    shade = np.clip(_noise(size, random, 0.7) - random.uniform(-0.5, 1.5), 0, 1)[..., None]
-    white = random.uniform(0.78, 1.02) * np.exp(random.normal((-0.03, -0.01, 0.02), 0.01))
+    lying = ground & (_noise(size, random, 0.7) > random.uniform(-3, -0.5))
+    slopes = np.clip(_noise(size, random, 0.7) - random.uniform(0.3, 2.5), 0, 1)
+    shade = np.maximum(slopes, _soft(_cast(tall, random), 1.5))[..., None]
+    white = random.uniform(0.84, 1.03) * np.exp(random.normal((-0.005, -0.005, 0.005), 0.008))
     grey = picture.mean(2, keepdims=True)
-    relief = (grey - grey.mean()) * random.uniform(0, 0.25)
-    cover = white * (1 - shade * random.uniform(0.1, 0.45) * np.array([1, 0.85, 0.55])) + relief
-    opacity = _soft(lying, 0.8)
+    relief = (grey - grey[lying | ~lying.any()].mean()) * random.uniform(0.05, 0.45)
+    cover = white * (1 - shade * random.uniform(0.3, 0.7) * np.array([1, 0.88, 0.65])) + relief
+    opacity = _soft(lying, random.uniform(0.8, 2.5))
     wintry = (picture + grey) / 2 * random.uniform(0.45, 1)
     return _blend(wintry, cover, opacity), opacity
 
 
-def shadow(picture: Picture, random: Generator, *, deep: bool) -> tuple[Picture, Picture]:
-    """The picture with a tall building's shadow across it, and the shadow's opacity."""
-    size = len(picture)
-    where = np.zeros((size, size), np.uint8)
-    angle = random.uniform(0, 180)
-    for _ in range(random.integers(1, 4)):
-        box = tuple(random.uniform(0, size, 2)), tuple(random.uniform(0.1, 0.5, 2) * size), angle
-        cv2.fillConvexPoly(where, cv2.boxPoints(box).astype(np.int32), (1,))
-    light = random.uniform(0.01, 0.05) if deep else random.uniform(0.25, 0.6)
-    sky = random.uniform(0, 0.05) * np.array([0.6, 0.8, 1.2])
-    opacity = _soft(where > 0, 0.8)
+def shadow(
+    picture: Picture, tall: NDArray[np.bool_], random: Generator, *, deep: bool
+) -> tuple[Picture, Picture]:
+    """The picture under a low sun, and the shadows' opacity."""
+    light = random.uniform(0.01, 0.05) if deep else random.uniform(0.15, 0.55)
+    sky = random.uniform(0, 0.05 if deep else 0.12) * np.array([0.6, 0.8, 1.2])
+    opacity = _soft(_cast(tall, random), 0.8)
     return _blend(picture, picture * light + sky, opacity), opacity
+
+
+def _cast(tall: NDArray[np.bool_], random: Generator) -> NDArray[np.bool_]:
+    """Where the shadows of trees and buildings fall."""
+    reach = int(random.integers(6, 36))
+    ray = np.zeros((2 * reach + 1,) * 2, np.uint8)
+    dx, dy = np.rint(reach * _direction(random)).astype(int).tolist()
+    cv2.line(ray, (reach, reach), (reach + dx, reach + dy), (1,))
+    return np.asarray((cv2.dilate(tall.astype(np.uint8), ray) > 0) & ~tall)
+
+
+def _direction(random: Generator) -> NDArray[np.float64]:
+    angle = random.uniform(0, 2 * np.pi)
+    return np.array([np.cos(angle), np.sin(angle)])
 
 
 def _noise(size: int, random: Generator, roughness: float) -> Picture:

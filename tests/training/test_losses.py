@@ -37,7 +37,9 @@ CHANCE = torch.tensor([[[0.5, 0.3, 0.2], [0.1, 0.1, 0.8]]])  # one view of two c
 def test_a_class_supervises_the_sum_of_its_nouns():
     allowed = torch.tensor([[[1, 1, 0], [0, 0, 0]]]).bool()
     preferred = torch.tensor([[[0, 1, 0], [0, 0, 0]]]).bool()
-    targets = Targets(allowed, preferred, torch.tensor([[1.0, 0]]), torch.full((1, 2), 0.25), 0, 0)
+    targets = Targets(
+        allowed, preferred, torch.tensor([[1.0, 0]]), torch.full((1, 2), 0.25), 0, 0, 0
+    )
     expected = -0.75 * math.log(0.8) - 0.25 * math.log(0.3)
     assert noun_loss.label_loss(CHANCE, targets).item() == pytest.approx(expected)
 

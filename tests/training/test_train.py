@@ -73,7 +73,17 @@ def geocap(*arguments, status=0):
 @pytest.fixture(scope="module")
 def trained(dataset, backbone, tmp_path_factory):
     out = tmp_path_factory.mktemp("model") / "m.safetensors"
-    options = ("--epochs", 25, "--critical-epochs", 1, "--noun-epochs", 5, "--encoder")
+    options = (
+        "--epochs",
+        25,
+        "--critical-epochs",
+        1,
+        "--noun-epochs",
+        3,
+        "--self-epochs",
+        2,
+        "--encoder",
+    )
     geocap("train", dataset, "--out", out, *options, TINY, "--backbone", backbone)
     return out
 
@@ -100,7 +110,17 @@ def test_a_broken_training_ends_with_the_same_weights(dataset, backbone, tmp_pat
             if text.startswith(self.at):
                 raise KeyboardInterrupt
 
-    recipe = adjusted("default", {"encoder": TINY, "epochs": 3, "noun_epochs": 2})
+    recipe = adjusted(
+        "default",
+        {
+            "encoder": TINY,
+            "epochs": 3,
+            "noun_epochs": 2,
+            "self_epochs": 1,
+            "labels": False,
+            "collages": 0,
+        },
+    )
     whole, broken = (
         Training(datasets=[dataset], out=tmp_path / name, recipe=recipe, backbone=str(backbone))
         for name in ("whole.safetensors", "broken.safetensors")
