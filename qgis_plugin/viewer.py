@@ -9,7 +9,7 @@ from qgis.PyQt.QtWidgets import QDialog, QLabel, QScrollArea, QVBoxLayout, QWidg
 _FRAME_PX = 60
 
 
-def show_explanation(path: str, caption: str, parent: QWidget) -> None:
+def show_explanation(path: str, parent: QWidget) -> None:
     """A picture opens in a window of QGIS, and a page in the browser."""
     if not path.lower().endswith(".png"):
         QDesktopServices.openUrl(QUrl.fromLocalFile(path))
@@ -18,9 +18,6 @@ def show_explanation(path: str, caption: str, parent: QWidget) -> None:
     picture = QPixmap(path)
     if picture.width() > room.width():
         picture = picture.scaledToWidth(room.width(), Qt.TransformationMode.SmoothTransformation)
-    text = QLabel(caption)
-    text.setTextFormat(Qt.TextFormat.PlainText)
-    text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
     canvas = QLabel()
     canvas.setPixmap(picture)
     scroll = QScrollArea()
@@ -29,8 +26,6 @@ def show_explanation(path: str, caption: str, parent: QWidget) -> None:
     window = QDialog(parent)
     window.setWindowTitle("geocap: where each word looked")
     window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    layout = QVBoxLayout(window)
-    layout.addWidget(text)
-    layout.addWidget(scroll)
+    QVBoxLayout(window).addWidget(scroll)
     window.resize(picture.width() + _FRAME_PX, min(picture.height() + _FRAME_PX, room.height()))
     window.show()

@@ -1,6 +1,6 @@
 """`geocap cover`"""
 
-import sys
+import io
 
 import click
 
@@ -52,4 +52,6 @@ def command(
         if out is not None:
             reporter.note(f"Wrote {len(table):,} row(s) to {out}.")
     if out is None:
-        write_csv(table, sys.stdout)
+        text = io.StringIO()
+        write_csv(table, text)
+        click.echo(text.getvalue().encode(), nl=False)  # UTF-8, whatever the locale

@@ -82,7 +82,7 @@ def _caption_labels() -> Element:
     SubElement(
         settings,
         "text-format",
-        autoWrapLength="20",
+        autoWrapLength="16",
         useMaxLineLengthForAutoWrap="1",
         multilineAlign="1",
     )

@@ -81,7 +81,7 @@ def _per_zone(
         reporter.warn(f"{hollow:,} of the zones have no area, so they have no percentages.")
     if not (parts["nodata"] < whole).any():
         reporter.warn("No zone lies on the mapped imagery. Check the zones' place and CRS.")
-    elif partly := int((parts["nodata"] > 0).sum()):
+    elif partly := int((parts["nodata"] > whole / 1000).sum()):
         reporter.note(f"{partly:,} of {len(zones):,} zones reach beyond the mapped imagery.")
 
     figures = _figures(stored, whole, parts).set_axis(zones.index)

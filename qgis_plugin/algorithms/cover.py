@@ -69,8 +69,7 @@ class Cover(Algorithm):
         with workspace((self.command, output)) as folder:
             path, renamed = folder / "zones.gpkg", {}
             if zones is not None:
-                crs = zones.sourceCrs()
-                write_polygons(path, features_of(zones, crs, context), zones.fields(), crs)
+                write_polygons(path, features_of(zones), zones.fields(), zones.sourceCrs())
                 options.append(f"--zones={path}")
                 renamed[str(path)] = zones.sourceName()
             self.call(geocap, options, [self._result], feedback, renamed)

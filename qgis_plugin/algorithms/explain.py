@@ -45,7 +45,7 @@ class Explain(OnImagery):
     )
     when_cancelled = "Cancelled."
     options = (*shared.READING, *shared.MODEL, shared.OVERWRITE)
-    _to_show: tuple[str, str] | None = None
+    _to_show = ""
 
     def initAlgorithm(self, config: Any = None) -> None:
         point = QgsProcessingParameterPoint("POINT", "Point", optional=True)
@@ -81,12 +81,12 @@ class Explain(OnImagery):
             options += scenes.options
             caption = self.call(geocap, options, scenes.paths, feedback, {"--at": "“Point”"})
         if _SHOW.value(self, values, context):
-            self._to_show = output, caption
+            self._to_show = output
         return {"OUTPUT": output, "CAPTION": caption}
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
         if self._to_show and utils.iface and on_main_thread():
-            show_explanation(*self._to_show, utils.iface.mainWindow())
+            show_explanation(self._to_show, utils.iface.mainWindow())
         return {}

@@ -154,13 +154,15 @@ class Run(OnImagery):
         return {}
 
     def _place(self, values: Values, context: QgsProcessingContext) -> Place | None:
-        """The extent, the area, or what they share, in the first layer's CRS."""
-        crs = self.imagery[0].crs
+        """The extent, the area, or what they share."""
+        area = self.parameterAsSource(values, "AOI", context)
+        has_own_crs = area is not None and area.sourceCrs().isValid()
+        crs = area.sourceCrs() if has_own_crs else self.imagery[0].crs
         parts = []
         if not self.parameterAsExtent(values, "BOUNDS", context).isNull():
             parts.append(self.parameterAsExtentGeometry(values, "BOUNDS", context, crs))
-        if (area := self.parameterAsSource(values, "AOI", context)) is not None:
-            found = features_of(area, crs, context)
+        if area is not None:
+            found = features_of(area)
             parts.append(QgsGeometry.unaryUnion([each.geometry().makeValid() for each in found]))
         if not parts:
             return None
@@ -176,7 +178,9 @@ class Run(OnImagery):
         if place is None:
             return []
         box = place.geometry.boundingBox()
-        if place.geometry.isGeosEqual(QgsGeometry.fromRect(box)):
+        if place.crs == self.imagery[0].crs and place.geometry.isGeosEqual(
+            QgsGeometry.fromRect(box)
+        ):
             corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
             return ["--bounds=" + ",".join(map(repr, corners))]
         path = folder / "area.gpkg"

@@ -81,10 +81,9 @@ class _Events:
             self._errors.append(event["text"])
         elif event["event"] == "warning":
             self._feedback.pushWarning(self._reworded(event["text"]))
-        elif "\n" in event["text"]:  # a table, whose columns the log would close up
-            self._feedback.pushConsoleInfo(event["text"].replace(" ", "\N{NO-BREAK SPACE}"))
-        else:
-            self._feedback.pushInfo(self._reworded(event["text"]))
+        else:  # the log is too narrow for a table's columns, and would close them up
+            for row in self._reworded(event["text"]).splitlines():
+                self._feedback.pushInfo(re.sub(" {2,}", " | ", row))
 
     def failure(self, status: int) -> str:
         if self._errors:

@@ -11,7 +11,6 @@ from qgis.core import (
     QgsFeature,
     QgsFeatureRequest,
     QgsFields,
-    QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeatureSource,
     QgsVectorFileWriter,
@@ -19,15 +18,10 @@ from qgis.core import (
 )
 
 
-def features_of(
-    source: QgsProcessingFeatureSource,
-    crs: QgsCoordinateReferenceSystem,
-    context: QgsProcessingContext,
-) -> Iterator[QgsFeature]:
+def features_of(source: QgsProcessingFeatureSource) -> Iterator[QgsFeature]:
     """Invalid polygons too, which Processing would stop at."""
-    request = QgsFeatureRequest().setDestinationCrs(crs, context.transformContext())
     unchecked = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
-    yield from source.getFeatures(request, unchecked)
+    yield from source.getFeatures(QgsFeatureRequest(), unchecked)
 
 
 def write_polygons(

@@ -10,6 +10,7 @@ from qgis.core import QgsNetworkAccessManager, QgsNetworkReplyContent
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
 
+_Error = QNetworkReply.NetworkError
 # How tile servers say that they have nothing at a place.
 _NO_IMAGERY = (400, 403, 404, 410)
 
@@ -26,9 +27,9 @@ class Requests:
         status = reply.attribute(QNetworkRequest.Attribute.HttpStatusCodeAttribute)
         self.refused.discard(url.toString())
         self.failed.pop(url.toString(), None)
-        if status in _NO_IMAGERY:
+        if status in _NO_IMAGERY or reply.error() == _Error.ContentNotFoundError:
             self.refused.add(url.toString())
-        elif reply.error() != QNetworkReply.NetworkError.NoError:
+        elif reply.error() != _Error.NoError:
             # Not Qt's own message, which would put the address's key in the log.
             answer = f"answered with status {status}" if status else "did not answer"
             self.failed[url.toString()] = f"{url.host()} {answer}."

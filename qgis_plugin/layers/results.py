@@ -44,6 +44,7 @@ def load_instead(context: QgsProcessingContext, output: str, sources: Mapping[st
     asked = waiting.pop(output, None)
     if asked is None:
         return
+    waiting.pop("", None)  # batch mode asks for the optional outputs that were left empty
     context.setLayersToLoadOnCompletion(waiting)
     for position, (title, source) in enumerate(sources.items()):
         # Processing opens layers without their stored styles, and in the order of their ids,

@@ -35,8 +35,8 @@ def scenes_of(
     if len({layer.bands for layer in layers}) == 1 and layers[0].bands:
         options.append("--bidx=" + ",".join(map(str, layers[0].bands)))
         layers = [replace(layer, bands=()) for layer in layers]
-    assigned = {crs_text(layer.crs) for layer in layers if _crs_is_added(layer)}
-    crs_is_option = len(assigned) == 1
+    assigned = {crs_text(layer.crs) for layer in layers if not layer.provider.crs().isValid()}
+    crs_is_option = len(assigned) == 1 and "" not in assigned
     if crs_is_option:
         options.append(f"--crs={assigned.pop()}")
 

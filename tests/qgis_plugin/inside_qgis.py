@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 
 from qgis import core
-from qgis.PyQt.QtCore import QCoreApplication, QSettings
+from qgis.PyQt.QtCore import QCoreApplication, QEventLoop, QSettings
 
 PROFILE = Path(os.environ["QGIS_CUSTOM_CONFIG_PATH"], "profiles", "default")
 
@@ -42,6 +42,17 @@ def run_and_load(algorithm, **values):
     processing.runAndLoadResults(f"geocap:{algorithm}", values, feedback=Log())
     layers = core.QgsProject.instance().mapLayers()
     return {layer.name(): layer for key, layer in layers.items() if key not in before}
+
+
+def run_as_task(algorithm, **values):
+    """On another thread, as from the toolbox. Gives whether it worked."""
+    context, log, loop = core.QgsProcessingContext(), Log(), QEventLoop()
+    context.setProject(core.QgsProject.instance())
+    found = core.QgsApplication.processingRegistry().algorithmById(f"geocap:{algorithm}")
+    task = core.QgsProcessingAlgRunnerTask(found, values, context, log)
+    task.executed.connect(lambda worked, _: loop.exit(int(worked)))
+    core.QgsApplication.taskManager().addTask(task)
+    return bool(loop.exec())
 
 
 def failure(algorithm, feedback=None, **values):

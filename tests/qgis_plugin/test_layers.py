@@ -126,7 +126,8 @@ def test_an_xyz_layer_is_exported_at_the_stated_ground_resolution(qgis, recorder
         source = f"type=xyz&zmax=20&url=http://127.0.0.1:{port}/%7Bz%7D/%7Bx%7D/%7By%7D.png"
         layer = q.add(q.core.QgsRasterLayer(source, "web", "wms"))
         values = {"INPUT": [layer.id()], "OUTPUT": "out.gpkg", "RESOLUTION": 0.6}
-        q.run("run", BOUNDS="10,10.002,60,60.001 [EPSG:4326]", **values)
+        assert q.run_as_task("run", BOUNDS="10,10.002,60,60.001 [EPSG:4326]", **values)
+        assert not q.run_as_task("run", BOUNDS="10,10.002,-50.001,-50 [EPSG:4326]", **values)
         refused = q.failure("run", BOUNDS="10,10.002,-60.001,-60 [EPSG:4326]", **values)
         return q.failure("run", **values), refused
 
