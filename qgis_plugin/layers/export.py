@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from osgeo import gdal
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
@@ -26,7 +27,7 @@ from qgis.PyQt.QtCore import Qt
 
 from ..engine.child import check_cancel
 from .imagery import Imagery
-from .requests import watched_requests
+from .requests import Requests, watched_requests
 
 PIECE_PX = 2048
 MOST_PIECES = 10_000
@@ -154,17 +155,25 @@ class Exporter:
                 pipe, *size, piece.extent, layer.crs, self.transforms, reading
             )
         check_cancel(self.feedback)
+        written = status == QgsRasterFileWriter.WriterError.NoError
+        if written and (requests.refused or requests.failed) and _is_opaque(path):
+            requests = Requests()  # they were another layer's
         if requests.refused:
             self.feedback.pushWarning(
                 f"The server of {layer.name} gave no imagery for {len(requests.refused)} "
                 "request(s). That ground counts as nodata."
             )
         causes = [*requests.failed.values(), *reading.errors()]
-        if status != QgsRasterFileWriter.WriterError.NoError or causes:
+        if causes or not written:
             cause = next(iter(causes), f"{path.parent} cannot be written.")
             raise QgsProcessingException(
                 f"{layer.name} could not be exported. Run this again to go on from here.\n{cause}"
             )
+
+
+def _is_opaque(path: Path) -> bool:
+    piece = gdal.Open(str(path))
+    return 0 not in piece.GetRasterBand(1).GetMaskBand().ReadRaster()
 
 
 def _span(start: float, stop: float, step: float) -> range:

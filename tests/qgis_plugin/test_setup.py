@@ -4,6 +4,7 @@ Each library is an empty wheel of the right name, and one of them adds this envi
 libraries to the path.
 """
 
+import os
 import ssl
 import subprocess
 import sys
@@ -32,6 +33,13 @@ def empty_wheel(folder, name, files=()):
             wheel.writestr(path, text)
 
 
+@pytest.fixture(autouse=True)
+def no_index_but_the_tests_own(qgis):
+    kept = {name: value for name, value in qgis.environment.items() if not name.startswith("PIP_")}
+    nothing = (qgis.folder / "bin").as_uri()
+    qgis.environment = {**kept, "PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": nothing}
+
+
 @pytest.fixture
 def tls(tmp_path):
     """A server's context, and the certificate of an authority that no system trusts."""
@@ -54,7 +62,6 @@ def test_set_up_builds_an_engine_that_later_sessions_use(qgis, samples, model):
             continue
         libraries = [("libraries.pth", sysconfig.get_path("purelib"))] * (each.name == "torch")
         empty_wheel(wheels, each.name, libraries)
-    qgis.environment["PIP_FIND_LINKS"] = ""
     chosen.mkdir()
     (chosen / "notes.txt").write_text("mine")
 
@@ -85,8 +92,6 @@ def test_torch_comes_from_its_index_by_the_certificates_of_qgis(qgis, serve, tls
         empty_wheel(qgis.folder / "index" / "cpu" / name, name, [(f"{name}.py", "")])
     handler = partial(SimpleHTTPRequestHandler, directory=qgis.folder / "index")
     address = f"https://localhost:{serve(handler, tls[0])}"
-    qgis.environment.update(PIP_INDEX_URL=f"{address}/empty", PIP_FIND_LINKS="")
-    qgis.environment.update(PIP_EXTRA_INDEX_URL="")
 
     message = qgis.call(session, tls[1], f"{address}/cpu")
     assert len(list(qgis.folder.glob("data/geocap/geocap-engine/lib/*/*/torch*.dist-info"))) == 2, (
@@ -98,8 +103,8 @@ def test_torch_comes_from_its_index_by_the_certificates_of_qgis(qgis, serve, tls
 def test_a_torch_that_does_not_work_is_taken_out_for_the_ordinary_build(qgis):
     for name in ("torch", "torchvision"):
         empty_wheel(qgis.folder / "index" / name, name, [(f"{name}.py", "raise RuntimeError")])
-    qgis.environment.update(PIP_FIND_LINKS="", PIP_EXTRA_INDEX_URL="")
-    qgis.environment["PIP_INDEX_URL"] = (qgis.folder / "bin").as_uri()
+        (wheel,) = (qgis.folder / "index" / name).iterdir()
+        wheel.with_name("index.html").write_text(f'<a href="{wheel.name}">{wheel.name}</a>')
     done = qgis.process("geocap:setup", TORCH_INDEX=(qgis.folder / "index").as_uri())
     assert "Successfully uninstalled torchvision" in done.stdout
     assert "so the ordinary build is installed" in done.stdout
