@@ -1,9 +1,12 @@
-"""Black collars that nothing tags as missing.
+"""Collars that nothing tags as missing.
 
 A shadow can be pure black too, but it is small and lies among other ground. So black is missing
 only where it fills a large square, which may hang over the sheet's edge or over tagged nodata,
 and for a short way on from there. The rule looks no further than `_REACH_PX`, so a pixel's fate
 does not depend on the window that it is read in.
+
+Roofs, snow and cloud burn out over far larger areas than shadows do. So white is treated like black
+only in a sheet whose corners show that it has a white collar.
 """
 
 from typing import Any
@@ -23,6 +26,9 @@ _RINGING_PX, _RINGING_LEVEL = 8, 20
 _DARK_GROUND_PX = 17
 # The brightest of the smear is left as specks within the collar.
 _SPECK_PX, _SPECK_LEVEL = 7, 64
+_WHITE_LEVEL = 253
+# A sheet has a white collar if this much of a row is white from one corner, or this from two.
+_ONE_CORNER_PX, _TWO_CORNERS_PX = 128, 4
 _GROWTH_PX = _CORNER_PX + _RINGING_PX + _SPECK_PX
 _REACH_PX = _SQUARE_PX + _SQUARE_PX // 2 + _GROWTH_PX + _DARK_GROUND_PX
 
@@ -40,12 +46,35 @@ def read_without_collar(
     least, most = state.min(), state.max()
     if most == MISSING or least == most == BLACK:
         return None
+    found = []  # the picture, or its negative, with the seeds of a black collar in it
     if least < GROUND and (seeds := _find_seeds(state)) is not None:
+        found.append((patch.pixels, seeds))
+    if (white := _white(patch.pixels)).any():
+        inverted = np.where(state == BLACK, np.uint8(GROUND), state - white)
+        if (seeds := _find_seeds(inverted)) is not None and _has_white_collar(level, decoded):
+            found.append((np.dstack([~patch.pixels[..., :3], inverted]), seeds))
+    for picture, seeds in found:
         if margin < _REACH_PX and state.shape != (level.height, level.width):
             return read_without_collar(level, decoded, rows, columns, _REACH_PX)
-        _remove_collar(patch.pixels, state, seeds)
+        np.copyto(patch.pixels.view(np.uint32)[..., 0], MISSING, where=_collar(picture, seeds))
     inner = patch.pixels[rows.start - top :, columns.start - left :]
     return Patch(inner[: len(rows), : len(columns)], patch.error)
+
+
+def _white(pixels: NDArray[np.uint8]) -> NDArray[Any]:
+    least, most = np.array([_WHITE_LEVEL] * 3 + [GROUND]), np.array([255, 255, 255, GROUND])
+    return cv2.inRange(pixels, least, most) > 0
+
+
+def _has_white_collar(level: Level, decoded: Decoded) -> bool:
+    corners = 0
+    across = range(level.width)
+    for row in (0, level.height - 1):
+        for columns, inwards in ((across[:_ONE_CORNER_PX], 1), (across[-_ONE_CORNER_PX:], -1)):
+            if patch := decoded(range(row, row + 1), columns):
+                white = _white(patch.pixels)[0, ::inwards]
+                corners += int(white[:_TWO_CORNERS_PX].all()) + int(white.all())
+    return corners >= 2
 
 
 def _find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
@@ -61,20 +90,19 @@ def _find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
     return seeds if seeds.any() else None
 
 
-def _remove_collar(
-    pixels: NDArray[np.uint8], state: NDArray[np.uint8], seeds: NDArray[Any]
-) -> None:
-    """Mark the collar as missing in (rows, columns, colour and state)."""
+def _collar(pixels: NDArray[np.uint8], seeds: NDArray[Any]) -> NDArray[np.bool_]:
+    """The black collar of (rows, columns, colour and state)."""
     # A square can touch the sheet at a corner alone, and a speck of shadow there is no collar.
     size = (_SQUARE_PX, _SQUARE_PX)
     nearby = cv2.boxFilter(seeds, cv2.CV_16U, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
-    collar = _grow(seeds & (nearby >= _SQUARE_PX // 2), (state == BLACK).view(np.uint8), _CORNER_PX)
+    black = (states(pixels) == BLACK).view(np.uint8)
+    collar = _grow(seeds & (nearby >= _SQUARE_PX // 2), black, _CORNER_PX)
     dark = _darker_than(pixels, _RINGING_LEVEL)
     dark_ground = _opened(dark > collar, _DARK_GROUND_PX, beyond=0)
     collar = _grow(collar, collar | (dark ^ dark_ground), _RINGING_PX)
     specks = 1 - _opened(1 - collar, _SPECK_PX, beyond=1)
     collar |= specks & _darker_than(pixels, _SPECK_LEVEL)
-    np.copyto(pixels.view(np.uint32)[..., 0], MISSING, where=collar.view(bool))
+    return collar.view(bool)
 
 
 def _darker_than(pixels: NDArray[np.uint8], level: int) -> NDArray[Any]:

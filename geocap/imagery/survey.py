@@ -19,6 +19,7 @@ from geocap.imagery.sheet import Sheet
 _SAMPLE_PX, _LEAST_SAMPLE_PX = 1 << 18, 1 << 10
 # A sample with a smaller share of valid pixels than this is taken again, more evenly.
 _SPARSE = 0.02
+_WHITE_16_BIT = 65535  # as a collar, it would leave a sensor's counts all but black
 _MOST_STEP = 10  # a mosaic of 26 megapixels
 
 
@@ -51,7 +52,7 @@ def survey_contrast(sheets: Sequence[Sheet], frame: Frame) -> list[Contrast]:
 
 
 def _colours(sheet: Sheet, frame: Frame, area: float, size: int) -> Sample:
-    """Red, green and blue of valid pixels that are not black. `area` is in the frame's pixels."""
+    """Red, green and blue of valid pixels that are no collar. `area` is in the frame's pixels."""
     bands, place = sheet.bands, sheet.placement
     count = place.width * place.height
     step = math.ceil(math.sqrt(frame.width * frame.height * count / area / _SAMPLE_PX) - 1e-3)
@@ -72,6 +73,6 @@ def _colours(sheet: Sheet, frame: Frame, area: float, size: int) -> Sample:
 
 def _valid(sample: Sample, bands: Bands) -> Sample:
     colour, valid = bands.split(sample.values)
-    valid &= colour.any(axis=0)
+    valid &= colour.any(axis=0) & (colour != _WHITE_16_BIT).any(axis=0)
     rgb = colour[:, valid].astype(np.float32).repeat(3 // len(colour), axis=0)
     return Sample(rgb, sample.places[valid])

@@ -151,7 +151,7 @@ class CaptionJob:
             )
         if tally.empty:
             reporter.warn(
-                f"{tally.empty:,} {of_all} got no caption, being all nodata, transparent or black."
+                f"{tally.empty:,} {of_all} got no caption, being all nodata, transparent or blank."
             )
         if tally.failed:
             reporter.warn(
