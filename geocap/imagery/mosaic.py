@@ -1,6 +1,7 @@
 """Sheets that touch or overlap, read as one picture."""
 
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -36,9 +37,11 @@ class Mosaic:
     frame: Frame
     layers: tuple[Layer, ...]  # where they overlap, the first that has data wins
     native_m: float | None  # the finest sheet's resolution
-    fingerprint: str  # changes whenever the pixels read would
+    fingerprint: str  # changes whenever the pixels read would, unless they are on a server
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    # Not the fingerprint, or a Dask worker would serve a later run with what it fetched for this.
+    spool_key: str = field(default_factory=lambda: uuid.uuid4().hex, compare=False)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -49,6 +52,10 @@ class Mosaic:
         """Where the sheets lie, with their nodata, in the frame's pixels."""
         sheets = shapely.union_all([layer.outline for layer in self.layers])
         return sheets & shapely.box(0, 0, self.frame.width, self.frame.height)
+
+    @cached_property
+    def remote(self) -> bool:
+        return any(layer.level.sheet.remote for layer in self.layers)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -77,7 +84,7 @@ class Mosaic:
     def read(self, col: int, row: int, width: int, height: int) -> Pixels:
         """A window, which may hang over the frame's edges. Corrupt data is marked, not raised."""
         canvas = _Canvas(height, width)
-        spool = spool_for(self.fingerprint, self.frame.width)
+        spool = spool_for(self.spool_key, self.frame.width)
         errors = {}
         for i in self._sheets_in(col, row, width, height):
             layer = self.layers[i]
@@ -95,7 +102,7 @@ class Mosaic:
 
     def close(self) -> None:
         """Free the temporary files that reading may have made. The mosaic stays readable."""
-        drop_spool(self.fingerprint)
+        drop_spool(self.spool_key)
 
 
 def _common(span: range, first: int, last: int, size: int) -> range:

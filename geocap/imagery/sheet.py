@@ -16,12 +16,10 @@ from geocap.imagery.bands import Bands, choose_bands
 from geocap.imagery.options import ReadOptions
 from geocap.imagery.placement import Placement, prj_beside, read_placement
 from geocap.imagery.remote import is_remote, retrying, without_secrets
-from geocap.imagery.sample import sample_pixels
 
 TOO_LARGE_REMEDY = "Map it with `geocap run`, or see one place with `geocap explain --at`."
 _RESULT_TAG = "GEOCAP_FORMAT_VERSION"
 _PACKED = re.compile(r"/vsi(?:zip|tar|gzip)/(.*)")
-_REMOTE_SAMPLE = 1 << 12
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Sheet:
     bands: Bands
     storage: Storage
     files: tuple[Path, ...]  # the local ones, sidecars and the sources of a VRT included
-    version: str  # changes when any of the sheet's data does
+    version: str  # changes when any of the sheet's local data does
     remote: bool  # whether any of it is on a server
     is_result: bool  # whether it is a --raster or a --preview that geocap wrote
 
@@ -104,8 +102,6 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
         status = path.stat()
         stamp = path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns
         version.update(repr(stamp).encode())
-    if remote:  # GDAL does not pass on the server's ETag, so the pixels have to stand for it
-        version.update(sample_pixels(dataset, bands.indexes, _REMOTE_SAMPLE).values.tobytes())
     first = bands.colour[0]
     layouts = [layout for layout in parts.values() if layout]  # a VRT of one file is like that file
     storage = Storage(

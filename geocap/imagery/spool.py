@@ -171,16 +171,16 @@ _lock = threading.RLock()
 _spools: dict[str, Spool] = {}
 
 
-def spool_for(fingerprint: str, frame_width: int) -> Spool:
+def spool_for(key: str, frame_width: int) -> Spool:
     """This process's spool for a mosaic. A Dask worker gets a new copy of it with every task."""
     with _lock:
-        known = fingerprint in _spools
-        spool = _spools[fingerprint] = _spools.pop(fingerprint) if known else Spool(frame_width)
+        known = key in _spools
+        spool = _spools[key] = _spools.pop(key) if known else Spool(frame_width)
         while len(_spools) > _OPEN_SPOOLS:
             del _spools[next(iter(_spools))]
         return spool
 
 
-def drop_spool(fingerprint: str) -> None:
+def drop_spool(key: str) -> None:
     with _lock:
-        _spools.pop(fingerprint, None)
+        _spools.pop(key, None)

@@ -31,6 +31,10 @@ def _key(plan: Plan, tile_index: int) -> str:
     return str(plan.first_tile_id + tile_index)
 
 
+def _checksum_key(plan: Plan, tile_index: int) -> str:
+    return f"{_key(plan, tile_index)} checksum"
+
+
 def _read(
     plans: Sequence[Plan],
     settings: RunSettings,
@@ -39,28 +43,36 @@ def _read(
     reporter: Reporter,
 ) -> Iterator[Frontier]:
     total = sum(plan.tile_count for plan in plans)
-    done = sum(
-        _key(plan, tile.index) in saved
-        for plan in (plans if saved.resumed else ())
-        for _, tiles in plan.batches()
-        for tile in tiles
-    )
-    if done:
-        reporter.note(f"Resuming: {done:,} of {total:,} tiles were read by an earlier run.")
+    found = [
+        sum(_key(plan, tile.index) in saved for _, tiles in plan.batches() for tile in tiles)
+        if saved.resumed
+        else 0
+        for plan in plans
+    ]
+    if any(found):
+        reporter.note(f"Resuming: {sum(found):,} of {total:,} tiles were read by an earlier run.")
+    done = sum(count for count, plan in zip(found, plans, strict=True) if not plan.mosaic.remote)
     reporter.progress("Tiles", done, total)
-    under_way: deque[Frontier] = deque()
+    under_way: deque[tuple[int, int, int]] = deque()  # the frontier, and the number of tiles
 
     def batches() -> Iterator[Batch]:
         for number, plan in enumerate(plans):
             for box, tiles in plan.batches():
-                if unread := [tile for tile in tiles if _key(plan, tile.index) not in saved]:
-                    under_way.append((number, box.top))
-                    yield Batch(plan.mosaic, tuple(unread), settings.beam, settings.masks)
+                # GDAL does not pass on a server's ETag, so only the pixels show a change there.
+                if not plan.mosaic.remote:
+                    tiles = [tile for tile in tiles if _key(plan, tile.index) not in saved]
+                if tiles:
+                    under_way.append((number, box.top, len(tiles)))
+                    sums = {one.index: saved.get(_checksum_key(plan, one.index)) for one in tiles}
+                    yield Batch(plan.mosaic, tuple(tiles), settings.beam, settings.masks, sums)
 
     for packed in workers.map(read_packed, batches()):
-        number, top = under_way.popleft()
-        saved.put({_key(plans[number], index): record for index, record in packed.items()})
-        done += len(packed)
+        number, top, count = under_way.popleft()
+        saved.put(
+            {_key(plans[number], tile.index): tile.record for tile in packed}
+            | {_checksum_key(plans[number], tile.index): tile.checksum for tile in packed}
+        )
+        done += count
         reporter.progress("Tiles", done, total)
         yield number, top
     yield len(plans), 0

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from geocap.imagery.frame import Frame
 from geocap.imagery.grid import Box, Tile
-from geocap.imagery.mosaic import Mosaic
+from geocap.imagery.mosaic import Mosaic, Pixels
 from geocap.model.reading import MaskSource
 from geocap.vector.pieces import TileCaption
 from geocap.vector.scores import top_scores
@@ -31,6 +32,19 @@ class Batch:
     tiles: tuple[Tile, ...]
     beam: int | None
     masks: MaskSource
+    # By tile, the checksums of saved records. A tile whose pixels still have one is left out.
+    checksums: Mapping[int, bytes | None] = field(default_factory=dict)
+
+    def read(self) -> tuple[Box, Pixels]:
+        box = reduce(Box.span, (tile.window for tile in self.tiles))
+        return box, self.mosaic.read(box.left, box.top, box.width, box.height)
+
+
+@dataclass(frozen=True)
+class PackedTile:
+    index: int
+    record: bytes  # empty for a tile with no data
+    checksum: bytes  # of the pixels that it was made from
 
 
 @dataclass(frozen=True)
@@ -65,8 +79,10 @@ class TileRecord:
 
 def read_batch(model: "Model", batch: Batch) -> list[TileRecord]:
     """A record for each tile whose core has data."""
-    box = reduce(Box.span, (tile.window for tile in batch.tiles))
-    pixels = batch.mosaic.read(box.left, box.top, box.width, box.height)
+    return _records(model, batch, *batch.read())
+
+
+def _records(model: "Model", batch: Batch, box: Box, pixels: Pixels) -> list[TileRecord]:
     frame, records, readable = batch.mosaic.frame, [], []
     for tile in batch.tiles:
         core = tile.core.within(box)
@@ -107,7 +123,16 @@ def cut_tile(array: NDArray[Any], box: Box, tile: Tile, frame: Frame) -> NDArray
     return np.pad(array[inside.within(box)], beyond[: array.ndim], "symmetric")
 
 
-def read_packed(model: "Model", batch: Batch) -> dict[int, bytes]:
-    """Each tile's packed record by its index; empty for a tile with no data."""
-    packed = {record.tile.index: record.pack() for record in read_batch(model, batch)}
-    return {tile.index: packed.get(tile.index, b"") for tile in batch.tiles}
+def read_packed(model: "Model", batch: Batch) -> list[PackedTile]:
+    """The tiles that are new or have changed, ready to be saved."""
+    box, pixels = batch.read()
+    sums = {tile.index: _checksum(pixels, tile.window.within(box)) for tile in batch.tiles}
+    tiles = tuple(one for one in batch.tiles if sums[one.index] != batch.checksums.get(one.index))
+    records = _records(model, replace(batch, tiles=tiles), box, pixels)
+    packed = {record.tile.index: record.pack() for record in records}
+    return [PackedTile(one.index, packed.get(one.index, b""), sums[one.index]) for one in tiles]
+
+
+def _checksum(pixels: Pixels, window: tuple[slice, slice]) -> bytes:
+    arrays = (pixels.rgb, pixels.valid, pixels.failed)
+    return b"".join(zlib.crc32(array[window].tobytes()).to_bytes(4) for array in arrays)

@@ -2,12 +2,15 @@
 
 import multiprocessing
 import re
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from geopandas.testing import assert_geodataframe_equal
 
+import geocap
 from geocap.errors import SceneError
 
 SECRETS = ("hunter2", "s3cr3t")
@@ -105,8 +108,24 @@ def test_a_corrupt_remote_block_is_recorded(remote, read):
     assert not any(secret in result.errors[0] for secret in SECRETS)
 
 
-def test_the_fingerprint_follows_the_pixels_and_not_the_token(remote, mosaic_of, write, photo):
-    before = mosaic_of(remote.url).fingerprint
-    assert mosaic_of(remote.url.replace("s3cr3t", "renewed")).fingerprint == before
-    write(photo(1536, 1536, seed=1), driver="COG", blocksize=256, compress="lzw")
-    assert mosaic_of(remote.url).fingerprint != before
+def test_a_resumed_run_notices_a_small_change_and_not_a_new_token(
+    remote, write, photo, model, tmp_path, monkeypatch
+):
+    def interrupt(done, total):
+        if done == total:
+            raise KeyboardInterrupt
+
+    run = partial(geocap.run, model=model, bounds=(500_000, 4_999_970, 500_150, 5_000_000))
+    with pytest.raises(KeyboardInterrupt):
+        run(remote.url, tmp_path / "masks.gpkg", progress=interrupt)
+    pixels = photo(1536, 1536)
+    pixels[:, 20:40, 20:40] = 40  # in the first tile alone
+    write(pixels, driver="COG", blocksize=256, compress="lzw")
+    expected = run(remote.url)
+
+    counts, read = [], model.read
+    monkeypatch.setattr(model, "read", lambda *a, **k: counts.append(len(a[0])) or read(*a, **k))
+    resumed = run(remote.url.replace("s3cr3t", "renewed"), tmp_path / "masks.gpkg")
+    assert counts == [1] and len(resumed.tiles) > 1
+    for one, other in zip(resumed, expected, strict=True):
+        assert_geodataframe_equal(one, other)
