@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from geocap.errors import SceneError
+from geocap.imagery.sidecars import MAX_SIDECAR_BYTES, find_sidecar
 from geocap.imagery.sources import IMAGE_SUFFIXES, is_hidden, natural_order, printable
 
 MAX_IMAGE_BYTES = 128 << 20
-MAX_SIDECAR_BYTES = 1 << 20
 # A TAR file cannot be searched, so its sidecars are held in memory, compressed.
 MAX_TAR_SIDECAR_BYTES = 256 << 20
 TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -77,11 +77,9 @@ class Files:
                 yield _unreadable(error)
 
     def sidecar(self, name: str) -> bytes | None:
-        stem, dot, suffix = name.rpartition(".")
-        for path in (Path(name), Path(stem + dot + suffix.upper())):
-            with suppress(OSError):
-                if path.is_file() and path.stat().st_size <= MAX_SIDECAR_BYTES:
-                    return path.read_bytes()
+        with suppress(OSError):
+            if path := find_sidecar(Path(name)):
+                return path.read_bytes()
         return None
 
 

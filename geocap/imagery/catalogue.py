@@ -16,6 +16,7 @@ from geocap.imagery.mbtiles import MBTiles
 from geocap.imagery.opening import refuse
 from geocap.imagery.pyramid import WebTile, ZoomChoice, select_tiles
 from geocap.imagery.remote import is_remote
+from geocap.imagery.sidecars import PRJ, world_endings
 from geocap.imagery.sources import ArrayScene, Scene, as_list, printable, source_of, walk
 
 # A file's name does not decide how it is read, and some formats, such as VRT, can point at other
@@ -165,8 +166,7 @@ def _sidecars(archive: Archive, name: str) -> tuple[tuple[str, bytes], ...]:
     """The files that georeference or mask an image, by the endings that GDAL looks for."""
     suffix = PurePosixPath(name).suffix
     stem = name.removesuffix(suffix)
-    world = f".{suffix[1]}{suffix[-1]}w".lower(), f"{suffix}w".lower(), ".wld"
-    endings = (*world, ".prj", f"{suffix}.aux.xml", f"{suffix}.msk")
+    endings = (*world_endings(suffix), PRJ, f"{suffix}.aux.xml", f"{suffix}.msk")
     return tuple((end.lower(), data) for end in endings if (data := archive.sidecar(stem + end)))
 
 

@@ -3,7 +3,6 @@
 import math
 import sys
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,6 @@ from geocap.imagery.ground import Points
 
 # Where QGIS draws a picture that has no georeferencing.
 PICTURE = Affine.scale(1, -1)
-_MAX_PRJ_BYTES = 1 << 20
 
 
 def apply(transform: Affine, points: Points) -> Points:
@@ -135,11 +133,3 @@ def read_placement(dataset: Any) -> Placement:
     if crs and ground.is_on_ground(wkt := sys.intern(crs.to_wkt())):
         return placement.with_crs(wkt)
     return placement
-
-
-def prj_beside(path: Path) -> Path | None:
-    """The .prj file of a picture with a world file. GIS programs write one, but GDAL ignores it."""
-    candidates = (path.with_suffix(".prj"), path.with_suffix(".PRJ"))
-    return next(
-        (prj for prj in candidates if prj.is_file() and prj.stat().st_size < _MAX_PRJ_BYTES), None
-    )

@@ -6,16 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
-from geocap.errors import SceneError, SettingsError
+from geocap.errors import SceneError
 from geocap.imagery import ground
 from geocap.imagery.access import GDAL_ERRORS, Source, opened
 from geocap.imagery.bands import Bands, choose_bands
 from geocap.imagery.options import ReadOptions
-from geocap.imagery.placement import Placement, prj_beside, read_placement
+from geocap.imagery.placement import Placement, read_placement
 from geocap.imagery.remote import is_remote, retrying, without_secrets
+from geocap.imagery.sidecars import PRJ, find_sidecar, with_prj, with_world_file, world_endings
 
 TOO_LARGE_REMEDY = "Map it with `geocap run`, or see one place with `geocap explain --at`."
 _RESULT_TAG = "GEOCAP_FORMAT_VERSION"
@@ -85,18 +86,7 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
     parts = dict(_parts(dataset, {dataset.name}))
     remote = any(is_remote(part) for part in parts)
     files = [path for part in parts if (path := _local_file(part, source.name))]
-    placement = read_placement(dataset)
-    if placement.located and placement.crs is None:
-        prj = dict(source.sidecars).get(".prj")
-        if files and source.address and (path := prj_beside(files[0])):
-            files.append(path)
-            prj = path.read_bytes()
-        if prj:
-            with suppress(SettingsError):  # the sheet is then refused for having no CRS
-                text = prj.decode("utf-8-sig", "replace").strip()
-                placement = placement.with_crs(ground.parse_crs(text))
-        if options.crs:
-            placement = placement.with_crs(ground.parse_crs(options.crs))
+    placement = _place(dataset, source, options, files)
     version = hashlib.sha256(source.data or source.name.encode())
     for path in files:
         status = path.stat()
@@ -117,6 +107,25 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
     return Sheet(
         source, placement, bands, storage, tuple(files), version.hexdigest(), remote, is_result
     )
+
+
+def _place(dataset: Any, source: Source, options: ReadOptions, files: list[Path]) -> Placement:
+    """Where the sheet lies. The sidecars that GDAL left unread, and are used, join `files`."""
+
+    def sidecar(ending: str) -> bytes | None:
+        on_disk = files and source.address
+        if on_disk and (path := find_sidecar(files[0].with_name(files[0].stem + ending))):
+            files.append(path)
+            return path.read_bytes()
+        return dict(source.sidecars).get(ending)
+
+    placement = read_placement(dataset)
+    worlds = filter(None, map(sidecar, world_endings(PurePath(source.name).suffix)))
+    if not placement.located and (world := next(worlds, None)):
+        placement = with_world_file(placement, world, source.name)
+    if placement.located and placement.crs is None and (prj := sidecar(PRJ)):
+        placement = with_prj(placement, prj)
+    return placement.with_crs(ground.parse_crs(options.crs)) if options.crs else placement
 
 
 def _local_file(part: str, name: str) -> Path | None:
