@@ -21,6 +21,8 @@ _FOOT, _HEADROOM = 0.02, 1.1
 # Pixels that reach this far up the range of 16 bits, or of 0 to 1, and have this median, are a
 # finished picture. Sensors leave most of the range unused.
 _FULL_RANGE, _LIT = (0.6, 1.06), 0.2
+# What programs multiply 8 bits by, to fill 16 bits or the range of 0 to 1.
+_USUAL_STEPS = (257.0, 256.0, 1 / 255)
 # The gain is bounded twice. Haze is at most this share of the brightest band's median, ...
 _MOST_HAZE = 0.75
 # ... and the range is at least this many counts, or this much reflectance.
@@ -86,7 +88,14 @@ def fit_contrast(sample: NDArray[np.float32]) -> Contrast:
 def _multiplied_up(sample: NDArray[np.float32]) -> Contrast | None:
     """Undo the scaling of a photograph saved with more bits: its values are evenly spaced."""
     levels = np.unique(sample).astype(np.float64)
-    if not 16 <= len(levels) <= 256:
+    if len(levels) > 256:
+        return None
+    for step in _USUAL_STEPS:  # known even in a tile of open water, which has few values
+        counts = levels / step
+        in_range = counts[0] >= 0 and 0.5 < counts[-1] < 255.5
+        if in_range and np.abs(counts - np.rint(counts)).max() < 1e-3:
+            return Contrast((0.0,), 255 * step, black=_BLACK * step)
+    if len(levels) < 16:
         return None
     gaps = np.diff(levels)
     counts = np.rint(gaps / gaps[gaps < 1.6 * gaps.min()].mean())

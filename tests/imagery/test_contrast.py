@@ -52,3 +52,11 @@ def test_any_sample_gives_a_rising_curve_of_bounded_gain(centre, spread, size, w
     shown = contrast.apply(np.sort(sample)[:, None])
     assert (np.diff(shown.astype(int)) >= 0).all()
     assert contrast.span >= (255 if whole else 0.1)
+
+
+@pytest.mark.parametrize(
+    ("gain", "dtype"), [(257, "uint16"), (256, "uint16"), (1 / 255, "float32")]
+)
+def test_a_dark_flat_picture_is_the_same_at_any_depth(write, read, photo, gain, dtype):
+    water = photo() // 60 + np.array([9, 14, 20], np.uint8)[:, None, None]
+    assert np.array_equal(read(write((water * float(gain)).astype(dtype))).planes, water)
