@@ -1,9 +1,12 @@
+import zipfile
+
 import geopandas
 import pytest
 import shapely
 
 from geocap.errors import VectorError
 from geocap.vector.files import polygonal, read_areas
+from geocap.vector.zones import read_zones
 
 SQUARE = geopandas.GeoDataFrame(geometry=[shapely.box(1, 1, 2, 2)], crs=4326)
 
@@ -38,3 +41,33 @@ def test_polygonal_mends_and_drops_what_has_no_area():
     mixed = shapely.GeometryCollection([shapely.Point(9, 9), shapely.box(0, 0, 1, 3)])
     areas = polygonal([bow_tie, mixed, shapely.Point(1, 1), None])
     assert shapely.is_valid(areas).all() and shapely.area(areas).tolist() == [2, 3, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer"), [("doc.kml", "a.kmz"), ("b.shp", "a.zip"), ("b.gdb", "a.zip")]
+)
+def test_kmz_and_zipped_folders(tmp_path, inner, outer):
+    (tmp_path / "parcels").mkdir()
+    driver = "OpenFileGDB" if inner == "b.gdb" else None
+    SQUARE.assign(Name="x").to_file(tmp_path / "parcels" / inner, driver=driver)
+    with zipfile.ZipFile(tmp_path / outer, "w") as archive:
+        for path in (tmp_path / "parcels").rglob("*"):
+            archive.write(path, path.relative_to(tmp_path))
+        archive.writestr(f"__MACOSX/parcels/._{inner}", "junk")
+    assert read_areas(tmp_path / outer).total_bounds == pytest.approx([1, 1, 2, 2])
+    assert read_zones(tmp_path / outer).Name.item() == "x"
+
+
+def test_fields_in_the_wrong_encoding_matter_only_to_zones(tmp_path):
+    SQUARE.assign(name="Zürich").to_file(tmp_path / "a.shp", encoding="cp1252")
+    (tmp_path / "a.cpg").write_text("UTF-8")
+    assert len(read_areas(tmp_path / "a.shp")) == 1
+    with pytest.raises(VectorError, match=r"not UTF-8.*\.cpg"):
+        read_zones(tmp_path / "a.shp")
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_open_ring_is_closed_without_a_python_warning(tmp_path):
+    path = tmp_path / "a.geojson"
+    path.write_text('{"type": "Polygon", "coordinates": [[[0, 0], [2, 0], [2, 1], [0, 1]]]}')
+    assert read_zones(path).geometry[0].area == 2
