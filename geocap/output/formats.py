@@ -1,8 +1,12 @@
 """FlatGeobuf and GeoJSON, converted from the GeoPackage that every run builds."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import fiona
+import numpy as np
+import shapely
 from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
@@ -25,17 +29,22 @@ def tiles_path(path: Path) -> Path:
     return path.with_suffix(f".tiles{path.suffix}")
 
 
-def check_crs(path: Path, crs_wkt: str | None) -> None:
-    """Refuse GeoJSON for ground that has no place in WGS 84."""
+def check_place(path: Path, crs_wkt: str | None, areas: Sequence[Any]) -> None:
+    """Refuse GeoJSON for areas, given in the CRS, that have no place in WGS 84."""
     if path.suffix.lower() != _GEOJSON:
         return
     try:
-        Transformer.from_crs(CRS(crs_wkt or ""), "OGC:CRS84")
+        transformer = Transformer.from_crs(CRS(crs_wkt or ""), "OGC:CRS84", always_xy=True)
     except ProjError as error:
         raise SettingsError(
             "GeoJSON is always in WGS 84, and the scene has no CRS that leads there. Write a .gpkg "
             "or .fgb, or give --crs."
         ) from error
+    if not np.isfinite(transformer.transform(*shapely.get_coordinates(areas).T)).all():
+        raise SettingsError(
+            "GeoJSON is always in WGS 84, and the scene reaches off the Earth. Write a .gpkg or "
+            ".fgb, or map a part of it with --bounds."
+        )
 
 
 def convert(package: Path, layer: str, path: Path) -> None:

@@ -73,7 +73,6 @@ def claim_all(
 ) -> Iterator[Outputs]:
     if destinations.out is None:
         raise SettingsError("Name the output, as in --out masks.gpkg.")
-    formats.check_crs(destinations.out, crs)
     with ExitStack() as stack:
         tiles, raster, preview = (
             stack.enter_context(claim(path, overwrite=overwrite, inputs=inputs)) if path else None

@@ -13,6 +13,7 @@ from geocap.imagery.grid import OVERLAP_PX
 from geocap.imagery.mosaic import Mosaic
 from geocap.imagery.opening import open_mosaics
 from geocap.imagery.sources import Scene
+from geocap.output.formats import check_place
 from geocap.output.geopackage import GeoPackage, add_metadata
 from geocap.output.layers import MASKS, result_layers
 from geocap.output.preview import write_preview
@@ -55,10 +56,15 @@ class Job:
     @contextmanager
     def build(self) -> Iterator[tuple[Path, Summary]]:
         """Do the work. Gives the finished GeoPackage, and publishes the outputs on leaving."""
+        areas = [plan.mosaic.frame.to_crs([plan.ground], self.crs)[0] for plan in self.plans]
+        if self.destinations.out:
+            check_place(self.destinations.out, self.crs, areas)
+        raster_grid = None
+        if self.destinations.raster:
+            raster_grid = RasterGrid.covering(areas, self.mosaics[0].frame.transform)
         with claim_all(
             self.destinations, self.crs, self._inputs(), self.settings.overwrite
         ) as outputs:
-            raster_grid = self._raster_grid() if outputs.raster else None
             with start_workers(self.model, self.settings) as workers:
                 summary = self._write_layers(outputs, workers)
                 if outputs.preview:
@@ -89,10 +95,6 @@ class Job:
         panels = make_panels(self.plans, package, self.crs, nouns, workers, self.reporter)
         shares = {noun: summary.share(area) for noun, area in summary.largest_first()}
         write_preview(path, panels, nouns, shares)
-
-    def _raster_grid(self) -> RasterGrid:
-        areas = [plan.mosaic.frame.to_crs([plan.ground], self.crs)[0] for plan in self.plans]
-        return RasterGrid.covering(areas, self.mosaics[0].frame.transform)
 
     def _inputs(self) -> list[Path]:
         inputs = [self.model.path, *(file for mosaic in self.mosaics for file in mosaic.files)]

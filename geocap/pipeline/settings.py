@@ -54,7 +54,7 @@ class JobSettings:
 class RunSettings(JobSettings):
     """The settings of `run`."""
 
-    nouns: str | Sequence[str] = "all"
+    nouns: str | Sequence[str] | None = None
     masks: MaskSource = "grounded"
     bounds: str | Sequence[float] | None = None
     aoi: Any = None  # a vector file's path, a GeoDataFrame or a GeoSeries
@@ -73,7 +73,8 @@ class RunSettings(JobSettings):
 
     def noun_words(self) -> tuple[str, ...]:
         """The entries of --nouns, in lower case."""
-        entries = re.split("[,;]", self.nouns) if isinstance(self.nouns, str) else self.nouns
+        nouns = "all" if self.nouns is None else self.nouns
+        entries = re.split("[,;]", nouns) if isinstance(nouns, str) else map(str, nouns)
         words = tuple(filter(None, (" ".join(entry.lower().split()) for entry in entries)))
         if not words:
             raise SettingsError("--nouns is empty. Give all, caption, or a list like road,water.")
@@ -118,7 +119,7 @@ class JobKeywords(TypedDict, total=False):
 class RunKeywords(JobKeywords, total=False):
     """`RunSettings` as the keywords of a Python call."""
 
-    nouns: str | Sequence[str]
+    nouns: str | Sequence[str] | None
     masks: MaskSource
     bounds: str | Sequence[float] | None
     aoi: Any

@@ -10,6 +10,7 @@ from pyproj import CRS, Transformer
 from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import LambertAzimuthalEqualAreaConversion
 
+from geocap.errors import VectorError
 from geocap.vector.files import polygonal
 
 Geometries = NDArray[np.object_]
@@ -29,6 +30,11 @@ class EqualAreaPlane:
         """`crs` must be tied to a globe. Its datum is kept, so that nothing shifts."""
         globe = crs.to_2d().geodetic_crs
         longitude, latitude = Transformer.from_crs(crs, globe, always_xy=True).transform(*point)
+        if not np.isfinite(longitude + latitude):
+            raise VectorError(
+                "The result reaches off the Earth, so it cannot be measured. Check its CRS, or "
+                "map a part of the scene with --bounds."
+            )
         conversion = LambertAzimuthalEqualAreaConversion(latitude, longitude)
         return cls(ProjectedCRS(conversion, geodetic_crs=globe))
 

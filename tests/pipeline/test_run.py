@@ -155,6 +155,7 @@ def test_bounds_clip_exactly(scene, paint_model):
         ({"bounds": "15,45,16,46"}, SceneError, "spans 500000,4999500,500850,5000000"),
         ({"bounds": "3,2,1"}, SettingsError, "xmin,ymin,xmax,ymax"),
         ({"nouns": "unicorn"}, SettingsError, "building, road, tree, water"),
+        ({"nouns": [7]}, SettingsError, "no noun for '7'"),
         ({"nouns": " , "}, SettingsError, "--nouns is empty"),
         ({"min_area": float("nan")}, SettingsError, "--min-area"),
         ({"jobs": 0}, SettingsError, "--jobs"),
@@ -296,3 +297,17 @@ def test_blocks_and_threads_give_the_map_of_the_whole_image(
     simplified, _ = geocap.run(scene, model=paint_model, jobs=1)
     assert simplified.is_valid.all() and shapely.coverage_is_valid(simplified.geometry)
     assert (len(simplified), simplified.area.sum()) == (len(masks), masks.area.sum())
+
+
+def test_a_scene_that_leaves_the_earth_has_no_geojson_or_cover(write_scene, painting, paint_model):
+    full_disc = {
+        "crs": "+proj=geos +h=35785831",
+        "transform": Affine(110_000, 0, -5_500_000, 0, -110_000, 5_500_000),
+    }
+    scene = write_scene(painting[:100, :100], **full_disc)
+    with pytest.raises(SettingsError, match="off the Earth"):
+        geocap.run(scene, scene.with_suffix(".geojson"), model=paint_model, tile_size="100px")
+    assert not paint_model.batches
+    geocap.run(scene, scene.with_suffix(".gpkg"), model=paint_model, tile_size="100px")
+    with pytest.raises(VectorError, match="off the Earth"):
+        geocap.cover(scene.with_suffix(".gpkg"))
