@@ -88,7 +88,7 @@ def make_plans(
 ) -> list[Plan]:
     """A plan for each mosaic that --bounds and --aoi leave something of."""
     selection = Selection.of(model, settings, reporter)
-    limits = _limits(settings, mosaics[0].frame.crs)
+    limits = _limits(settings, mosaics[0].frame.crs, reporter)
     plans, first_tile_id = [], 1
     for mosaic in mosaics:
         frame = mosaic.frame
@@ -109,7 +109,9 @@ def make_plans(
     return plans
 
 
-def _limits(settings: RunSettings, crs: str | None) -> list[tuple[Any, str | None]]:
+def _limits(
+    settings: RunSettings, crs: str | None, reporter: Reporter
+) -> list[tuple[Any, str | None]]:
     """The geometries of --bounds and of --aoi, each with its CRS."""
     limits: list[tuple[Any, str | None]] = []
     if bounds := settings.box():
@@ -119,6 +121,11 @@ def _limits(settings: RunSettings, crs: str | None) -> list[tuple[Any, str | Non
         polygons = polygonal(areas.geometry)
         if shapely.is_empty(polygons).all():
             raise VectorError("--aoi holds no polygons. Give areas, not points or lines.")
+        if hollow := int(shapely.is_empty(polygons).sum()):
+            reporter.warn(
+                f"{hollow:,} of the {len(areas):,} features of --aoi are points, lines or damaged, "
+                "so they add nothing to the area."
+            )
         if areas.crs is None and crs is not None:
             raise VectorError(
                 "--aoi has no CRS. Assign one in a GIS; a shapefile needs its .prj beside it."

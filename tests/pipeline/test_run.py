@@ -311,3 +311,11 @@ def test_a_scene_that_leaves_the_earth_has_no_geojson_or_cover(write_scene, pain
     geocap.run(scene, scene.with_suffix(".gpkg"), model=paint_model, tile_size="100px")
     with pytest.raises(VectorError, match="off the Earth"):
         geocap.cover(scene.with_suffix(".gpkg"))
+
+
+def test_an_aoi_that_was_cut_short_is_warned_of(scene, paint_model, caplog):
+    aoi = scene.with_name("aoi.shp")
+    geopandas.GeoSeries([ground(0, 0, 90, 90), ground(99, 0, 190, 90)], crs=32633).to_file(aoi)
+    aoi.write_bytes(aoi.read_bytes()[:-60])
+    geocap.run(scene, model=paint_model, aoi=aoi)
+    assert "1 of the 2 features of --aoi" in caplog.text
