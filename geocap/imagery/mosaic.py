@@ -54,6 +54,10 @@ class Mosaic:
         return sheets & shapely.box(0, 0, self.frame.width, self.frame.height)
 
     @cached_property
+    def _index(self) -> shapely.STRtree:
+        return shapely.STRtree([layer.outline for layer in self.layers])
+
+    @cached_property
     def remote(self) -> bool:
         return any(layer.level.sheet.remote for layer in self.layers)
 
@@ -78,8 +82,7 @@ class Mosaic:
         if right <= max(col, 0) or bottom <= max(row, 0):
             return []
         box = shapely.box(col - _SLACK_PX, row - _SLACK_PX, right + _SLACK_PX, bottom + _SLACK_PX)
-        hits = shapely.intersects([layer.outline for layer in self.layers], box)
-        return [int(i) for i in np.flatnonzero(hits)]
+        return sorted(self._index.query(box, "intersects").tolist())
 
     def read(self, col: int, row: int, width: int, height: int) -> Pixels:
         """A window, which may hang over the frame's edges. Corrupt data is marked, not raised."""
