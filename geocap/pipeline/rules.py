@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
-from geocap.errors import ModelError, SettingsError
+from geocap.errors import SettingsError
 from geocap.imagery.frame import Frame
 from geocap.imagery.grid import OVERLAP_PX
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.settings import RunSettings
-from geocap.vector.labels import MAX_NOUNS
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
@@ -34,11 +33,6 @@ class Selection:
 
     @classmethod
     def of(cls, model: "Model", settings: RunSettings, reporter: Reporter) -> "Selection":
-        if len(model.nouns) > MAX_NOUNS:
-            raise ModelError(
-                f"The model has {len(model.nouns)} nouns, and a map can hold {MAX_NOUNS}. Train "
-                "it with a smaller lexicon."
-            )
         words = settings.noun_words()
         nouns = set(model.nouns if "all" in words else ())
         for word in words:

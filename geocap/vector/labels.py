@@ -8,4 +8,3 @@ Labels = NDArray[np.uint8]
 UNMAPPED = 0
 FAILED = 254
 NODATA = 255
-MAX_NOUNS = FAILED - 1
