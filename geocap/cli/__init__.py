@@ -46,5 +46,5 @@ def main() -> None:
       geocap run scene.tif --out masks.gpkg
 
     Exit status: 0 all done; 1 failed; 2 wrong call; 3 finished, but some tiles or files failed
-    and are recorded as such.
+    and are recorded as such; 130 interrupted.
     """
