@@ -50,7 +50,7 @@ def read_without_collar(
     if least < GROUND and (seeds := _find_seeds(state)) is not None:
         found.append((patch.pixels, seeds))
     if (white := _white(patch.pixels)).any():
-        inverted = np.where(state == BLACK, np.uint8(GROUND), state - white)
+        inverted = state + (state == BLACK) - white  # BLACK is one below GROUND
         if (seeds := _find_seeds(inverted)) is not None and _has_white_collar(level, decoded):
             found.append((np.dstack([~patch.pixels[..., :3], inverted]), seeds))
     for picture, seeds in found:
@@ -93,8 +93,7 @@ def _find_seeds(state: NDArray[np.uint8]) -> NDArray[Any] | None:
 def _collar(pixels: NDArray[np.uint8], seeds: NDArray[Any]) -> NDArray[np.bool_]:
     """The black collar of (rows, columns, colour and state)."""
     # A square can touch the sheet at a corner alone, and a speck of shadow there is no collar.
-    size = (_SQUARE_PX, _SQUARE_PX)
-    nearby = cv2.boxFilter(seeds, cv2.CV_16U, size, normalize=False, borderType=cv2.BORDER_CONSTANT)
+    nearby = _counts(seeds, _SQUARE_PX)
     black = (states(pixels) == BLACK).view(np.uint8)
     collar = _grow(seeds & (nearby >= _SQUARE_PX // 2), black, _CORNER_PX)
     dark = _darker_than(pixels, _RINGING_LEVEL)
@@ -114,8 +113,15 @@ def _opened(mask: NDArray[Any], side: int, beyond: int) -> NDArray[Any]:
     """The part of a mask that whole squares cover, taking it to be `beyond` past its edges."""
     pad = side // 2
     padded = np.pad(mask.view(np.uint8), pad, constant_values=beyond)
-    square = np.ones((side, side), np.uint8)
-    return cv2.morphologyEx(padded, cv2.MORPH_OPEN, square)[pad:-pad, pad:-pad]
+    # Unlike OpenCV's morphology, a box filter takes no longer for a large square.
+    centres = _counts(padded, side, cv2.BORDER_REPLICATE) == side**2
+    covered = _counts(centres.view(np.uint8), side) > 0 if centres.any() else centres
+    return covered[pad:-pad, pad:-pad].view(np.uint8)
+
+
+def _counts(mask: NDArray[Any], side: int, border: int = cv2.BORDER_CONSTANT) -> NDArray[Any]:
+    """How much of the mask lies in the square around each pixel."""
+    return cv2.boxFilter(mask, cv2.CV_16U, (side, side), normalize=False, borderType=border)
 
 
 def _grow(seed: NDArray[Any], through: NDArray[Any], steps: int) -> NDArray[Any]:
