@@ -35,7 +35,8 @@ _OPTIONS = {
 }
 _GDAL_LOGGERS = ("rasterio._env", "rasterio._err")
 _DAMAGE = re.compile(r"(Corrupt JPEG data|Premature end of JPEG|Discarding \d+ bytes).*")
-_LASTING = re.compile(r"code: 40[0-4]|does not exist")
+_NO_RANGES = "Range downloading not supported"
+_LASTING = re.compile(rf"code: 40[0-4]|does not exist|{_NO_RANGES}")
 _IN_MEMORY = "geocap-image"
 _lock = threading.Lock()
 
@@ -175,6 +176,8 @@ def _refusal(source: Source, complaint: str) -> str:
         return (
             f"{name} is an archive. Unpack it, or if it holds tiles, give it to `geocap caption`."
         )
+    if _NO_RANGES in complaint:
+        return f"The server of {name} cannot send parts of a file. Download it, and name the copy."
     if "not recognized as" in complaint and not source.remote:
         return (
             f"{name} is not an image in a format that geocap reads, or is damaged. "

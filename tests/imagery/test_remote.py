@@ -29,6 +29,9 @@ def serve(server, path, sent, faults, status):
             asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
             if not asked or "scene.tif" not in self.path:
                 return self.send_error(404)
+            if status.value == 200:  # as `python -m http.server` does
+                self.do_HEAD()
+                return self.wfile.write(data)
             start, end = int(asked[1]), min(int(asked[2]), len(data) - 1)
             failing = faults.value > 0
             faults.value -= failing
@@ -129,3 +132,9 @@ def test_a_resumed_run_notices_a_small_change_and_not_a_new_token(
     assert counts == [1] and len(resumed.tiles) > 1
     for one, other in zip(resumed, expected, strict=True):
         assert_geodataframe_equal(one, other)
+
+
+def test_a_server_without_range_requests_is_named_as_the_cause(remote, mosaic_of):
+    remote.status.value = 200
+    with pytest.raises(SceneError, match="cannot send parts of a file"):
+        mosaic_of(remote.url)
