@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import shapely
@@ -26,6 +27,7 @@ class Picture:
     valid: NDArray[np.bool_]
     footprint: shapely.Polygon | None  # in WGS 84
     width_m: float | None  # of the longer side
+    files: tuple[Path, ...]  # all that it was read from
 
     def squared(self) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
         """`rgb` and `valid`, mirrored out to a square: flat fill would look like a field."""
@@ -53,7 +55,7 @@ def read_picture(source: Source, options: ReadOptions, model: ModelScale) -> Pic
     mosaic.close()
     for error in pixels.errors.values():
         raise SceneError(error)
-    return Picture(pixels.rgb, pixels.valid, footprint, width_m)
+    return Picture(pixels.rgb, pixels.valid, footprint, width_m, mosaic.files)
 
 
 def _is_one_tile(

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from geocap.model.backbone import chosen_weights
 from geocap.model.model import Model
-from geocap.model.runtime import cache_dir, choose_device
-
-__all__ = ["cache_dir", "default_model_path", "load_model"]
+from geocap.model.runtime import choose_device
 
 
 def default_model_path() -> Path:

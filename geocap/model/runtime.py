@@ -2,18 +2,17 @@
 
 import hashlib
 import logging
-import os
-import tempfile
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
 from torch import Tensor, nn
 
-from geocap.errors import ModelError, SettingsError
+from geocap.errors import SettingsError
+from geocap.model.cache import cache_dir, caching
 from geocap.model.config import SIZE_PX, EncoderConfig
 from geocap.model.encoder import Encoder
 
@@ -21,11 +20,6 @@ Forward = Callable[..., Tensor]
 
 # Raise this when a module's forward pass changes, so that graphs in the cache are not reused.
 _GRAPH_VERSION = 1
-
-
-def cache_dir() -> Path:
-    """Where compiled models and cached features are kept. All of it can be rebuilt."""
-    return Path(os.environ.get("GEOCAP_CACHE") or platformdirs.user_cache_dir("geocap", False))
 
 
 def choose_device(name: str) -> torch.device:
@@ -99,15 +93,15 @@ def _compiled(
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    if not path.exists():
-        _export(build().eval(), example, path, int8)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the pipeline runs a call on each core
-    options.log_severity_level = 3
+    options.log_severity_level = 4
+    open_graph = partial(onnxruntime.InferenceSession, path, options, ["CPUExecutionProvider"])
     try:
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors have no root of their own
-        raise ModelError(f"The cached file {path} is damaged. Delete it and run again.") from error
+        session = open_graph()
+    except Exception:  # noqa: BLE001  Missing or damaged. ONNX Runtime's errors have no root.
+        _export(build().eval(), example, path, int8)
+        session = open_graph()
     names = [item.name for item in session.get_inputs()]
 
     def forward(*inputs: Tensor) -> Tensor:
@@ -130,10 +124,8 @@ def _export(module: nn.Module, example: tuple[Tensor, ...], path: Path, int8: bo
     hush = logging.NullHandler()
     logging.root.addHandler(hush)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder, warnings.catch_warnings():
+        with caching(path) as graph, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            graph = Path(folder) / "graph.onnx"
             torch.onnx.export(module, example, graph, dynamo=False, opset_version=20)
             if int8:
                 # With 7-bit weights, processors that lack VNNI cannot overflow their 16-bit sums.
@@ -145,11 +137,5 @@ def _export(module: nn.Module, example: tuple[Tensor, ...], path: Path, int8: bo
                     per_channel=True,
                     reduce_range=True,
                 )
-            graph.replace(path)
-    except OSError as error:
-        raise ModelError(
-            f"Cannot write to {path.parent} ({error.strerror}). "
-            "Set GEOCAP_CACHE to a folder that you can write to."
-        ) from error
     finally:
         logging.root.removeHandler(hush)

@@ -94,7 +94,7 @@ def _device(name: str) -> str:
 
 
 def _cache() -> str:
-    from geocap.model.loading import cache_dir
+    from geocap.model.cache import cache_dir
 
     folder = cache_dir()
     folder.mkdir(parents=True, exist_ok=True)

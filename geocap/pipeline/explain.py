@@ -1,10 +1,8 @@
 """`geocap.explain`: one tile's caption, where each word looked, and its masks."""
 
-import math
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import cv2
 import numpy as np
@@ -22,7 +20,7 @@ from geocap.output.explanation import Explanation
 from geocap.output.explanation_figure import write_figure
 from geocap.output.explanation_page import write_page
 from geocap.output.publish import claim
-from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings
+from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings, coordinates
 from geocap.pipeline.tiles import cut_tile
 
 if TYPE_CHECKING:
@@ -31,7 +29,12 @@ if TYPE_CHECKING:
 _WRITERS = {".png": write_figure, ".html": write_page, ".htm": write_page}
 _MIN_SHARE = 0.001  # of the tile, for a noun to be shown
 
-Tile = tuple[str, NDArray[np.uint8], NDArray[np.bool_]]  # its source, pixels and valid pixels
+
+class _Tile(NamedTuple):
+    source: str
+    rgb: NDArray[np.uint8]
+    valid: NDArray[np.bool_]
+    files: Sequence[Path]
 
 
 def explain(
@@ -55,15 +58,19 @@ def explain(
     """
     checked = JobSettings(**settings)
     point = _point(at, at_crs)
-    if out is None:
-        return _explain(image, point, at_crs, masks, checked)
-    if not (write := _WRITERS.get(Path(out).suffix.lower())):
+    write = _WRITERS.get(Path(out).suffix.lower()) if out else None
+    if out and not write:
         raise SettingsError(f"Cannot write an explanation as {out}. Name a .png or an .html file.")
-    inputs = [image] if isinstance(image, str | Path) else []
-    with claim(out, overwrite=checked.overwrite, inputs=inputs) as output:
-        explanation = _explain(image, point, at_crs, masks, checked)
-        write(output.staged, explanation)
-        output.publish()
+    model = checked.load_model()
+    if point:
+        tile = _tile_at(image, point, at_crs, model, checked)
+    else:
+        tile = _whole(image, model, checked)
+    explanation = _explain(tile, model, checked.beam, masks)
+    if out and write:
+        with claim(out, overwrite=checked.overwrite, inputs=tile.files) as output:
+            write(output.staged, explanation)
+            output.publish()
     return explanation
 
 
@@ -72,28 +79,22 @@ def _point(at: str | Sequence[float] | None, crs: Any) -> shapely.Point | None:
         if crs:
             raise SettingsError("--at-crs is the CRS of a point. Give the point with --at X,Y.")
         return None
-    try:
-        x, y = map(float, re.findall(r"[^\s,;()\[\]]+", at) if isinstance(at, str) else at)
-        if math.isfinite(x + y):
-            return shapely.Point(x, y)
-    except (TypeError, ValueError):
-        pass
+    if len(numbers := coordinates(at)) == 2:
+        return shapely.Point(numbers)
     raise SettingsError(f"--at must be X,Y, as in 541060,4977950, not {at!r}.")
 
 
-def _explain(
-    image: Scene, point: shapely.Point | None, crs: Any, masks: MaskSource, settings: JobSettings
-) -> Explanation:
-    model = settings.load_model()
-    if point is None:
-        source = source_of(image)
-        picture = read_picture(source, settings.read_options(), model)
-        name, (rgb, valid) = source.name, picture.squared()
-    else:
-        name, rgb, valid = _tile_at(image, point, crs, model, settings)
+def _whole(image: Scene, model: "Model", settings: JobSettings) -> _Tile:
+    source = source_of(image)
+    picture = read_picture(source, settings.read_options(), model)
+    return _Tile(source.name, *picture.squared(), picture.files)
+
+
+def _explain(tile: _Tile, model: "Model", beam: int | None, masks: MaskSource) -> Explanation:
+    name, rgb, valid, _ = tile
     if not valid.any():
         raise SceneError(f"{name} has no data there. Choose a place that has imagery.")
-    (reading,) = model.read(rgb[None], valid[None], beam=settings.beam, masks=masks)
+    (reading,) = model.read(rgb[None], valid[None], beam=beam, masks=masks)
     planes = [cv2.resize(plane, valid.shape) for plane in reading.scores]
     winners = np.argmax(planes, 0)
     found = {noun: (winners == plane) & valid for plane, noun in enumerate(model.nouns)}
@@ -104,9 +105,11 @@ def _explain(
 
 def _tile_at(
     scene: Scene, point: shapely.Point, crs: Any, model: "Model", settings: JobSettings
-) -> Tile:
+) -> _Tile:
     crs = ground.parse_crs(str(crs)) if crs else None
-    for mosaic in open_mosaics(scene, model, settings.read_options()):
+    mosaics = open_mosaics(scene, model, settings.read_options())
+    files = [file for mosaic in mosaics for file in mosaic.files]
+    for mosaic in mosaics:
         frame = mosaic.frame
         ((column, row),) = shapely.get_coordinates(frame.from_crs([point], crs))
         if 0 <= column <= frame.width and 0 <= row <= frame.height:
@@ -117,7 +120,7 @@ def _tile_at(
             for error in pixels.errors.values():
                 raise SceneError(error)
             rgb, valid = (cut_tile(a, window, tile, frame) for a in (pixels.rgb, pixels.valid))
-            return mosaic.names[max(int(pixels.sheet.max()), 0)], rgb, valid
+            return _Tile(mosaic.names[max(int(pixels.sheet.max()), 0)], rgb, valid, files)
     raise SceneError(
         f"The point {point.x:.10g}, {point.y:.10g} is outside the scene. It is read as x, y in the "
         "scene's CRS; for longitude, latitude add --at-crs EPSG:4326."

@@ -13,6 +13,7 @@ from geocap.pipeline.destinations import Destinations
 from geocap.pipeline.mapping import prepare
 from geocap.pipeline.progress import ProgressCallback, Reporter
 from geocap.pipeline.settings import FilePath, RunKeywords, RunSettings
+from geocap.vector.files import gdal_address
 
 
 class Result(NamedTuple):
@@ -53,5 +54,7 @@ def run(
             prepare(scenes, destinations, checked, Reporter(progress)) as job,
             job.build() as (package, _),
         ):
-            layers = [geopandas.read_file(package, layer=layer) for layer in (MASKS, TILES)]
+            layers = [
+                geopandas.read_file(gdal_address(package), layer=layer) for layer in (MASKS, TILES)
+            ]
             return Result(*(layer.set_crs(job.crs, allow_override=True) for layer in layers))

@@ -84,21 +84,23 @@ class RunSettings(JobSettings):
         """--bounds as numbers."""
         if self.bounds is None:
             return None
-        try:
-            left, bottom, right, top = map(
-                float,
-                re.findall(r"[^\s,;()\[\]]+", self.bounds)
-                if isinstance(self.bounds, str)
-                else self.bounds,
-            )
-            if math.isfinite(left + bottom + right + top) and left < right and bottom < top:
+        match coordinates(self.bounds):
+            case left, bottom, right, top if left < right and bottom < top:
                 return left, bottom, right, top
-        except (TypeError, ValueError):
-            pass
         raise SettingsError(
             "--bounds must be xmin,ymin,xmax,ymax in the scene's CRS, with each minimum below "
             f"its maximum, not {self.bounds!r}."
         )
+
+
+def coordinates(given: str | Sequence[float]) -> list[float]:
+    """The numbers as people type them, or none unless all are finite numbers."""
+    try:
+        parts = re.findall(r"[^\s,;()\[\]]+", given) if isinstance(given, str) else given
+        numbers = [float(part) for part in parts]
+    except (TypeError, ValueError):
+        return []
+    return numbers if math.isfinite(sum(numbers)) else []
 
 
 class JobKeywords(TypedDict, total=False):

@@ -15,7 +15,7 @@ from pyproj import CRS
 from geocap.errors import VectorError
 from geocap.output.formats import tiles_path
 from geocap.output.geopackage import check_format
-from geocap.vector.files import vector_path
+from geocap.vector.files import gdal_address, vector_path
 
 _FEATURES_AT_ONCE = 10_000
 
@@ -36,7 +36,7 @@ class StoredLayer:
             raise VectorError(f"There is no file {path}. Give a result of `geocap run`, whole.")
         with _explained(path):
             info = pyogrio.read_info(
-                path, layer=name, force_feature_count=True, force_total_bounds=True
+                gdal_address(path), layer=name, force_feature_count=True, force_total_bounds=True
             )
         tags = info["layer_metadata"] or {}
         check_format(tags)
@@ -52,7 +52,7 @@ class StoredLayer:
         for start in range(0, self.count, size):
             with _explained(self.path):
                 part = pyogrio.read_dataframe(
-                    self.path,
+                    gdal_address(self.path),
                     layer=self.name,
                     columns=[self.field],
                     skip_features=start,

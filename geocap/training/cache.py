@@ -1,7 +1,6 @@
 """Views with their frozen features and regions, kept on disk so that each is encoded once."""
 
 import hashlib
-import os
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,10 +14,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from geocap.model.cache import cache_dir, caching
 from geocap.model.config import SIZE_PX, DecoderConfig, EncoderConfig
 from geocap.model.reading import CELL_PX
 from geocap.model.regions import region_weights, selective_search
-from geocap.model.runtime import Forward, cache_dir
+from geocap.model.runtime import Forward
 from geocap.pipeline.progress import Reporter
 from geocap.training.dataset import Dataset
 from geocap.training.views import VIEWS_VERSION, WHOLE_KINDS, Kind, draw_view
@@ -76,14 +76,9 @@ class FeatureCache:
     ) -> Views:
         """The `draw`-th view of that kind of each example."""
         chosen = _chosen(dataset, kind)
-        files = [path for e in dataset.examples for path in (e.image, e.labels) if path]
         search = self.decoder.regions, self.decoder.region_px, self.decoder.size_weight
-        recipe = (
-            VIEWS_VERSION, self.key, search, dataset.classes,
-            [(str(path.resolve()), path.stat().st_mtime_ns) for path in files],
-        )  # fmt: skip
+        recipe = VIEWS_VERSION, self.key, search, dataset.classes, dataset.stamps()
         folder = cache_dir() / "features" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
-        folder.mkdir(parents=True, exist_ok=True)
         parts = [chosen[i : i + _SHARD_VIEWS] for i in range(0, len(chosen), _SHARD_VIEWS)]
         shards = []
         with ThreadPoolExecutor(self.jobs) as pool:
@@ -113,9 +108,8 @@ class FeatureCache:
             features = self.encode(torch.from_numpy(records["pixels"].copy())).cpu()
             limit = torch.finfo(_STORED).max
             records["features"] = features.clamp(-limit, limit).to(_STORED).view(torch.uint8)
-            unfinished = path.with_suffix(f".{os.getpid()}.npy")
-            np.save(unfinished, records)
-            unfinished.replace(path)
+            with caching(path) as unfinished:
+                np.save(unfinished, records)
         shard: NDArray[np.void] = np.load(path, mmap_mode="r")
         return shard
 

@@ -63,6 +63,11 @@ class Dataset:
         chosen = tuple(example for example in self.examples if name in ("all", example.split))
         return replace(self, examples=chosen)
 
+    def stamps(self) -> list[tuple[str, int]]:
+        """Each file, and when it last changed."""
+        files = [path for e in self.examples for path in (e.image, e.labels) if path]
+        return [(str(path.resolve()), path.stat().st_mtime_ns) for path in files]
+
     def without_labels(self) -> "Dataset":
         examples = tuple(replace(e, labels=None) for e in self.examples if e.captions)
         return Dataset(self.name, examples, ())
@@ -108,6 +113,7 @@ def load_dataset(path: Path, images: Path | None = None) -> Dataset:
         )
 
     examples: dict[Path, Example] = {}
+    label_owners: dict[Path, Path] = {}
     problems = []
     for row in rows:
         row = replace(row, captions=tuple(filter(split_words, row.captions)))  # RSICD has blanks
@@ -120,6 +126,8 @@ def load_dataset(path: Path, images: Path | None = None) -> Dataset:
         found = list(_row_problems(row, example, earlier))
         if not found and image not in examples:
             found = list(_file_problems(example))
+        if example.labels and label_owners.setdefault(example.labels, image) != image:
+            found.append(f"{example.labels} would be the labels of two images; rename one")
         problems += [f"  {row.place}: {problem}" for problem in found]
         captions = earlier.captions + row.captions
         examples[image] = replace(earlier, captions=captions, split=earlier.split or split)
@@ -181,9 +189,11 @@ def _file_problems(example: Example) -> Iterator[str]:
         return
     try:
         with Image.open(example.image) as image:
+            # Pillow opens 16-bit colour as "RGB". Only the mode that it decodes from tells.
+            deep = image.mode[0] in "IF" or any(";16" in str(part.args) for part in image.tile)
+            size = image.size
             image.load()
-            size, mode = image.size, image.mode
-        if mode.startswith(("I", "F")):
+        if deep:
             yield f"{example.image.name} is not 8-bit; gdal_translate -ot Byte -scale converts it"
         if example.labels:
             with Image.open(example.labels) as labels:

@@ -37,10 +37,11 @@ class Balance:
     regions: float
     sharpness: float
     prior: float  # the power of the captions' prior
+    contrast: float  # how strongly a small noun is drawn to what stands out
 
 
-WITH_LABELS = Balance(0.15, 0.08, 0.02, 0.3, 0.2, 1.0, 0.5)
-CAPTIONS_ALONE = Balance(1.0, 1.0, 0.2, 0.5, 0.5, 1.3, 1.0)
+WITH_LABELS = Balance(0.15, 0.08, 0.02, 0.3, 0.2, 1.0, 0.5, 0.0)
+CAPTIONS_ALONE = Balance(1.0, 1.0, 0.2, 0.5, 0.5, 1.3, 1.0, 1.5)
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,9 @@ class Grounder:
                 labelled = views.dataset.examples[item.record["example"]].labels
                 (self._labelled if labelled else self._captioned).append(item)
         self._balance = WITH_LABELS if self._labelled or known_nouns else CAPTIONS_ALONE
-        small = torch.tensor([*(n in weights.lexicon.small for n in weights.lexicon.nouns), False])
-        enough = torch.where(small, self._balance.enough_small, self._balance.enough)
-        self._enough = enough.to(self._device)
+        small = [*(noun in weights.lexicon.small for noun in weights.lexicon.nouns), False]
+        self._small = torch.tensor(small, device=self._device)
+        self._enough = torch.where(self._small, self._balance.enough_small, self._balance.enough)
 
     def stage(self, name: str, epochs: int) -> Stage:
         rate = self._recipe.noun_rate
@@ -167,7 +168,13 @@ class Grounder:
             rest = slice(len(labelled), None)
             chance, named, absent = chance[rest], targets.named[rest], targets.absent[rest]
             loss = loss + balance.absent * noun_loss.absent_loss(chance, absent)
-            prior = targets.prior[rest] ** balance.prior
+            prior = targets.prior[rest, None] ** balance.prior
+            if balance.contrast:
+                # Captions cannot tell cars from the parking lot that they always come with.
+                stand_out = noun_loss.standing_out(inputs[1][rest]).clamp(-2, 2)[..., None]
+                prior = (
+                    prior * (balance.contrast * stand_out * (named & self._small)[:, None]).exp()
+                )
             fine = stack([item.record for item in captioned], "fine").flatten(1).long()
             regions = noun_loss.region_loss(chance, fine.to(self._device), prior, balance.sharpness)
             loss = loss + balance.regions * regions

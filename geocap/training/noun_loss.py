@@ -2,7 +2,9 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from geocap.model.reading import CELL_PX
 from geocap.training.noun_targets import Targets
 
 _TINY = 1e-7
@@ -41,13 +43,23 @@ def region_means(chance: Tensor, fine: Tensor) -> Tensor:
     return (sums / sums.sum(2, keepdim=True).clamp_min(_TINY)).gather(1, index)
 
 
+def standing_out(tiles: Tensor) -> Tensor:
+    """(views, cells): how far each cell is brighter or busier than its tile, in deviations."""
+    grey = tiles.float().mean(3)[:, None]
+    mean = functional.avg_pool2d(grey, CELL_PX)
+    spread = functional.avg_pool2d(grey**2, CELL_PX).sub(mean**2).clamp_min(0).sqrt()
+    brighter = (mean - mean.flatten(1).median(1).values.view(-1, 1, 1, 1)).clamp_min(0)
+    contrast = functional.avg_pool2d(spread + brighter / 2, 3, 1, 1, count_include_pad=False)
+    return functional.layer_norm(contrast.flatten(1), [contrast[0].numel()])
+
+
 def region_loss(chance: Tensor, fine: Tensor, prior: Tensor, sharpness: float) -> Tensor:
     """Self-training: each cell learns what its fine region thinks, weighed by the captions.
 
     This is what draws edges along the image's own where there are no labels.
     """
     with torch.no_grad():
-        belief = (region_means(chance, fine) * prior[:, None]) ** sharpness
+        belief = (region_means(chance, fine) * prior) ** sharpness
         target = belief / belief.sum(2, keepdim=True).clamp_min(1e-30)
     return -(target * (chance + _TINY).log()).sum(2).mean()
 

@@ -85,7 +85,10 @@ class Supervision:
         # To be named says much for a noun that is seldom named, and little for trees or buildings.
         often = self._named[captioned].sum(0) / max(captioned.sum(), 1)
         boost = np.maximum(often, _RARE) ** -0.7
-        boost[[*(noun in lexicon.small for noun in lexicon.nouns), False]] = 1
+        # A small thing must neither spread, nor be swallowed by the ground that it stands on.
+        small = np.array([*(noun in lexicon.small for noun in lexicon.nouns), False])
+        ground = (boost * (self._named & ~small)).max(1, keepdims=True, initial=1)
+        boost = np.where(small, ground, boost)
         prior = np.select([self._named, self._absent], [boost, _ABSENT_PRIOR], 1 - often)
         self._prior = prior.astype(np.float32)
 

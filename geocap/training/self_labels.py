@@ -5,7 +5,6 @@ teach what no caption can: the open water alone, in any colour, and under cloud.
 """
 
 import hashlib
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +12,9 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
+from geocap.model.cache import cache_dir, caching
 from geocap.model.config import SIZE_PX
 from geocap.model.lexicon import Lexicon
-from geocap.model.runtime import cache_dir
 from geocap.model.weights import Weights
 from geocap.training.cache import Views, stack
 from geocap.training.dataset import Dataset, Example, LabelClass
@@ -39,7 +38,6 @@ def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
     head = b"".join(t.cpu().numpy().tobytes() for t in weights.head.state_dict().values())
     digest = hashlib.sha256(repr((examples, classes)).encode() + head)
     folder = cache_dir() / "labels" / digest.hexdigest()[:24]
-    folder.mkdir(parents=True, exist_ok=True)
     paths = {
         i: folder / f"{i}.png"
         for i, example in enumerate(examples)
@@ -57,9 +55,8 @@ def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
         planes = cells.unflatten(1, batch[0]["fine"].shape).permute(0, 3, 1, 2)
         score, best = functional.interpolate(planes, SIZE_PX // 2, mode="bilinear").max(1)
         for record, labels in zip(batch, best.masked_fill(score < _SURE, _UNLABELLED), strict=True):
-            unfinished = folder / f"{os.getpid()}.partial.png"
-            Image.fromarray(labels.numpy().astype(np.uint8)).save(unfinished)
-            unfinished.replace(paths[record["example"]])
+            with caching(paths[record["example"]]) as unfinished:
+                Image.fromarray(labels.numpy().astype(np.uint8)).save(unfinished)
     labelled = tuple(replace(examples[index], labels=path) for index, path in paths.items())
     return Dataset(views.dataset.name, labelled, classes)
 

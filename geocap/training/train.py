@@ -59,7 +59,8 @@ def train(job: Training, reporter: Reporter) -> None:
         datasets = [d if job.recipe.labels else d.without_labels() for d in datasets]
         weights = _starting_weights(job, datasets)
         start = job.init and file_digest(job.init)
-        key = fingerprint(job.recipe, start, weights.lexicon.to_table(), datasets, job.device)
+        data = [(dataset, dataset.stamps()) for dataset in datasets]
+        key = fingerprint(job.recipe, start, weights.lexicon.to_table(), data, job.device)
         with SavedWork(output.work_dir, key) as saved:
             if saved.resumed:
                 reporter.note("Going on from the last checkpoint.")

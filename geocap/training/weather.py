@@ -58,7 +58,8 @@ def degrade(picture: Picture, random: Generator, strength: float) -> Picture:
         _, packed = cv2.imencode(
             ".jpg", np.rint(picture[..., ::-1] * 255).astype(np.uint8), quality
         )
-        picture = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.float32) / 255
+        picture = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB), np.float32)
+        picture /= 255
     return picture
 
 

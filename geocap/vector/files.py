@@ -24,6 +24,11 @@ def vector_path(source: str | os.PathLike[str]) -> Path:
     return Path(os.fspath(source).partition(_LAYER_MARK)[0]).expanduser()
 
 
+def gdal_address(path: Path) -> str:
+    """A local file's name for pyogrio, which would take a "!" or ";" in it for part of a URL."""
+    return f"/vsisubfile/0,{path}" if re.search("[!;]", str(path)) else str(path)
+
+
 def read_areas(source: Any, read: Callable[[str, str], Any] | None = None) -> Any:
     """A GeoDataFrame from a vector file, a GeoDataFrame or a GeoSeries. Its CRS may be None.
 
@@ -111,7 +116,7 @@ def _polygon_layer(path: Path, named: str) -> tuple[str, str]:
 def _addresses(path: Path) -> list[str]:
     """GDAL does not look into a KMZ file, nor below the top of a zipped folder."""
     if path.suffix.lower() not in (".zip", ".kmz"):
-        return [str(path)]
+        return [gdal_address(path)]
     with ZipFile(path) as archive:
         members = dict.fromkeys(m[0] for m in map(_ZIPPED.match, archive.namelist()) if m)
     return [f"/vsizip/{path}/{member}" for member in members] or [str(path)]

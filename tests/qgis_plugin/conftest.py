@@ -18,7 +18,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from geocap.model.loading import cache_dir
+from geocap.model.cache import cache_dir
 from geocap.output.plugin_zip import write_plugin_zip
 
 HERE = Path(__file__).parent

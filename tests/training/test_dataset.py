@@ -1,5 +1,7 @@
 import json
 
+import cv2
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -45,7 +47,7 @@ def test_every_format_gives_the_same_examples(folder, name, text):
 
 def test_every_bad_row_is_reported_at_once(folder):
     (folder / "images/c.png").write_text("not a picture")
-    Image.new("I;16", (8, 8)).save(folder / "images/f.png")
+    cv2.imwrite(folder / "images/f.png", np.zeros((8, 8, 3), np.uint16))
     rows = (
         "a.png,ok,train|gone.png,x,|b.png,,|c.png,x,|d.png,x,often|a.png,x,test|e.png,a,b,c|f.png,x"
     )
