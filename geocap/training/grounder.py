@@ -41,7 +41,7 @@ class Balance:
 
 
 WITH_LABELS = Balance(0.15, 0.08, 0.02, 0.3, 0.2, 1.0, 0.5, 0.0)
-CAPTIONS_ALONE = Balance(1.0, 1.0, 0.2, 0.5, 0.5, 1.3, 1.0, 1.5)
+CAPTIONS_ALONE = Balance(1.0, 0.5, 0.12, 0.5, 1.0, 1.1, 0.7, 2.0)
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Grounder:
             prior = targets.prior[rest, None] ** balance.prior
             if balance.contrast:
                 # Captions cannot tell cars from the parking lot that they always come with.
-                stand_out = noun_loss.standing_out(inputs[1][rest]).clamp(-2, 2)[..., None]
+                stand_out = noun_loss.standing_out(inputs[1][rest])[..., None]
                 prior = (
                     prior * (balance.contrast * stand_out * (named & self._small)[:, None]).exp()
                 )

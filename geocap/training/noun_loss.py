@@ -8,6 +8,7 @@ from geocap.model.reading import CELL_PX
 from geocap.training.noun_targets import Targets
 
 _TINY = 1e-7
+_STANDS_OUT = 0.2  # deviations above the mean
 
 
 def label_loss(chance: Tensor, targets: Targets) -> Tensor:
@@ -44,13 +45,14 @@ def region_means(chance: Tensor, fine: Tensor) -> Tensor:
 
 
 def standing_out(tiles: Tensor) -> Tensor:
-    """(views, cells): how far each cell is brighter or busier than its tile, in deviations."""
+    """(views, cells): above 0 where a cell is clearly brighter or busier than its tile."""
     grey = tiles.float().mean(3)[:, None]
     mean = functional.avg_pool2d(grey, CELL_PX)
     spread = functional.avg_pool2d(grey**2, CELL_PX).sub(mean**2).clamp_min(0).sqrt()
     brighter = (mean - mean.flatten(1).median(1).values.view(-1, 1, 1, 1)).clamp_min(0)
     contrast = functional.avg_pool2d(spread + brighter / 2, 3, 1, 1, count_include_pad=False)
-    return functional.layer_norm(contrast.flatten(1), [contrast[0].numel()])
+    deviations = functional.layer_norm(contrast.flatten(1), [contrast[0].numel()])
+    return (deviations - _STANDS_OUT).clamp(-2, 2)
 
 
 def region_loss(chance: Tensor, fine: Tensor, prior: Tensor, sharpness: float) -> Tensor:

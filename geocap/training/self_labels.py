@@ -33,6 +33,8 @@ def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
     groups = [*families, *alone]
     classes = tuple(LabelClass(group[0], (n,), tuple(group)) for n, group in enumerate(groups))
     in_class = torch.tensor([[noun in group for group in groups] for noun in [*nouns, ""]]).float()
+    # Whatever is grey and built passes for paving in a tile captioned as a road or a parking lot.
+    paved = torch.tensor(["pavement" in group for group in groups])
 
     examples = views.dataset.examples
     head = b"".join(t.cpu().numpy().tobytes() for t in weights.head.state_dict().values())
@@ -54,7 +56,8 @@ def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
         cells = functional.normalize(chance, 1, 2) @ in_class
         planes = cells.unflatten(1, batch[0]["fine"].shape).permute(0, 3, 1, 2)
         score, best = functional.interpolate(planes, SIZE_PX // 2, mode="bilinear").max(1)
-        for record, labels in zip(batch, best.masked_fill(score < _SURE, _UNLABELLED), strict=True):
+        best[(score < _SURE) | paved[best]] = _UNLABELLED
+        for record, labels in zip(batch, best, strict=True):
             with caching(paths[record["example"]]) as unfinished:
                 Image.fromarray(labels.numpy().astype(np.uint8)).save(unfinished)
     labelled = tuple(replace(examples[index], labels=path) for index, path in paths.items())

@@ -28,7 +28,7 @@ class Recipe:
 
     # Nouns
     noun_epochs: int = 6
-    self_epochs: int = 16  # after those, with close-ups of model-labelled images as well
+    self_epochs: int = 14  # after those, with close-ups of model-labelled images as well
     noun_rate: float = 4e-3
     labels: bool = True  # use pixel labels where a data set has them
 

@@ -130,7 +130,8 @@ def _fit_all(
     known = len(read_weights(job.init).lexicon.nouns) if job.init else 0
     grounder = Grounder(weights, recipe, taught, held, known_nouns=known)
     history += fit(grounder.stage("nouns", recipe.noun_epochs), recipe.seed, saved, reporter)
-    if recipe.self_epochs:
+    # Model labels leave built things out, so they can only add to real ones.
+    if recipe.self_epochs and any(e.labels for views in taught for e in views.dataset.examples):
         labelled = [self_label(v, weights, grounder) for v in taught if v.kind == "plain"]
         taught += _cached(
             [(dataset, "close-up", 0) for dataset in labelled], job, weights, reporter

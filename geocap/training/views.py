@@ -25,6 +25,7 @@ HIDDEN = -2  # by cloud, snow or deep shadow
 # Raise this when views are drawn differently, so that cached ones are not reused.
 VIEWS_VERSION = 1
 
+_OPEN_GROUND = ("grass", "bare ground", "farmland", "sand")
 _MIN_PATCH_PX = 40
 
 
@@ -56,7 +57,13 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
         side = int(SIZE_PX * np.exp(random.uniform(np.log(0.35), 0)))
         top, left = random.integers(0, SIZE_PX - side + 1, 2)
         view = _reseasoned(_resized(_part(view, top, left, side), SIZE_PX), dataset, random)
+    if kind == "close-up" and random.random() < 0.2:
+        view = _flooded(view, dataset, random)
     view = replace(view, picture=weather.recolour(view.picture, random, 1))
+    if kind == "close-up":
+        # Enlarged and recoloured, a meadow can become a perfect likeness of a lake.
+        alike = weather.looks_like_water(view.picture) & ~_where(view, dataset, "water")
+        view = replace(view, values=np.where(alike, UNLABELLED, view.values).astype(np.int16))
     view = _weathered(view, dataset, random)
     return replace(
         view, picture=weather.degrade(view.picture, random, 1 if kind == "collage" else 0.5)
@@ -139,8 +146,17 @@ def _reseasoned(view: View, dataset: Dataset, random: Generator) -> View:
     return replace(view, picture=picture)
 
 
+def _flooded(view: View, dataset: Dataset, random: Generator) -> View:
+    ground = _where(view, dataset, "water", *_OPEN_GROUND)
+    water = next((label.values[0] for label in dataset.classes if label.nouns[0] == "water"), None)
+    if water is None or ground.mean() < 0.3:
+        return view
+    values = np.where(ground, water, view.values).astype(np.int16)
+    return View(weather.flood(view.picture, ground, random), values, view.sources)
+
+
 def _weathered(view: View, dataset: Dataset, random: Generator) -> View:
-    ground = _where(view, dataset, "grass", "bare ground", "farmland", "sand")
+    ground = _where(view, dataset, *_OPEN_GROUND)
     tall = _where(view, dataset, "tree", "building", "storage tank")
     at_sea = _where(view, dataset, "water").mean() > 0.8
     draw = random.random()

@@ -88,6 +88,27 @@ def still_water(picture: Picture, water: NDArray[np.bool_], random: Generator) -
     return _blend(picture, (1 + surface[..., None]) * colour, _soft(water, 1.5))
 
 
+def flood(picture: Picture, ground: NDArray[np.bool_], random: Generator) -> Picture:
+    """Open ground as water that keeps a little of its grain, as a real camera's water does."""
+    grey = picture.mean(2)
+    relief = grey - cv2.GaussianBlur(grey, (0, 0), random.uniform(2, 25))
+    relief += cv2.GaussianBlur(random.standard_normal(grey.shape, np.float32), (0, 0), 0.7) * (
+        relief[ground].std() * random.uniform(0, 4)
+    )
+    relief *= random.uniform(0.002, 0.014) / max(relief[ground].std(), 1e-4)
+    hue = np.exp(random.normal((-0.22, 0, -0.01), (0.1, 0.01, 0.08)))
+    colour = random.uniform(0.1, 0.45) * hue
+    return _blend(picture, colour + relief[..., None], _soft(ground, 1.5))
+
+
+def looks_like_water(picture: Picture) -> NDArray[np.bool_]:
+    """Where the picture is smooth, not bright, and at least as blue as it is red."""
+    grey = picture.mean(2)
+    grain = cv2.blur(abs(grey - cv2.GaussianBlur(grey, (0, 0), 3)), (15, 15))
+    red, green, blue = cv2.split(cv2.blur(picture, (15, 15)))
+    return np.asarray((grain < 0.006) & (grey < 0.5) & (blue >= red) & (blue > 0.85 * green))
+
+
 def tint(picture: Picture, where: NDArray[np.bool_], random: Generator) -> Picture:
     """Give one kind of ground another brightness and hue, and keep its texture."""
     mean = picture[where].mean(0)

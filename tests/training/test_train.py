@@ -61,7 +61,10 @@ def draw_dataset(root, colours, nouns=None):
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
-    return draw_dataset(tmp_path_factory.mktemp("set"), COLOURS, ("tree", "water", "sand"))
+    root = draw_dataset(tmp_path_factory.mktemp("set"), COLOURS, ("tree", "water", "sand"))
+    for number in range(3):  # left for self-training to label
+        (root / f"labels/{number}.png").unlink()
+    return root
 
 
 def geocap(*arguments, status=0):
@@ -117,8 +120,7 @@ def test_a_broken_training_ends_with_the_same_weights(dataset, backbone, tmp_pat
             "epochs": 3,
             "noun_epochs": 2,
             "self_epochs": 1,
-            "labels": False,
-            "collages": 0,
+            "collages": 1,
         },
     )
     whole, broken = (
