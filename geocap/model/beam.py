@@ -13,7 +13,7 @@ _GPU_STEPS_UNCHECKED = 12
 
 @dataclass(frozen=True)
 class Beams:
-    """Each tile's sentences, likeliest first."""
+    """Each tile's sentences, best first."""
 
     words: Tensor  # (tiles, beams, steps), padded with END
     log_probability: Tensor  # (tiles, beams), with the END's; -inf for a beam that is not in use
@@ -22,11 +22,18 @@ class Beams:
 
 @torch.no_grad()
 def beam_search(
-    decoder: Decoder, pooled: Pooled, width: int, max_words: int, *, repeats: bool = True
+    decoder: Decoder,
+    pooled: Pooled,
+    width: int,
+    max_words: int,
+    *,
+    repeats: bool = True,
+    costs: Tensor | None = None,
 ) -> Beams:
     """Keep the `width` likeliest sentences at each step. A finished one stays until it is beaten.
 
-    Without `repeats`, no pair of words comes twice in a sentence.
+    Without `repeats`, no pair of words comes twice in a sentence. `costs`, of (tiles, words),
+    steer the search away from some words, and are left out of the probabilities that it gives.
     """
     tiles, regions = pooled.present.shape
     device = pooled.present.device
@@ -43,6 +50,8 @@ def beam_search(
     for step in range(steps):
         logits, alpha, state = decoder.step(memory, state, previous)
         scores = logits.float().log_softmax(-1)
+        if costs is not None:
+            scores -= costs[live, None]
         scores[..., START] = scores[..., UNKNOWN] = -torch.inf
         if step == 0:
             scores[..., END] = -torch.inf
@@ -73,4 +82,6 @@ def beam_search(
             if len(going) < len(live):
                 live, memory, previous = live[going], memory[going], previous[going]
                 state = state[0][going], state[1][going]
+    if costs is not None:
+        total += costs.gather(1, words.flatten(1)).view_as(words).sum(2)
     return Beams(words, total, attention)

@@ -43,7 +43,8 @@ class DecoderConfig:
 
 @dataclass(frozen=True)
 class Calibration:
-    temperature: float = 1.0  # divides the nouns' logits
+    bias: tuple[float, ...] = ()  # added to the nouns' logits, if there is any
+    temperature: float = 1.0  # then divides them
     # Nouns that the pixel labels merge. Each family competes as one, so that paved ground is not
     # lost to a building because its score was split between road and parking lot.
     families: tuple[tuple[str, ...], ...] = ()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from geocap.errors import SceneError, SettingsError
+from geocap.model.agreement import grounded_first, word_costs, word_meanings
 from geocap.model.backbone import file_digest
 from geocap.model.beam import beam_search
 from geocap.model.binarize import binarized_scores
@@ -19,10 +21,11 @@ from geocap.model.nouns import NounScores
 from geocap.model.reading import CELL_PX, Caption, MaskSource, Reading
 from geocap.model.regions import region_weights, selective_search
 from geocap.model.runtime import prepare, prepare_encoder
-from geocap.model.sentences import grounded_first, to_captions
+from geocap.model.sentences import to_captions
 from geocap.model.weights import read_weights
 
 MAX_BEAM = 64
+_WINS = 0.4  # the score at which a cell counts towards a noun's share of its tile
 
 
 class Model:
@@ -57,6 +60,7 @@ class Model:
         )
         scorer = NounScores(weights.head, self.nouns, weights.calibration)
         self._score = prepare(lambda: scorer, example, device, key=self.digest, exact=exact)
+        self._meanings = word_meanings(weights.vocabulary, self.lexicon)
         self._decoder = weights.decoder.to(device).eval()
 
     def caption(self, image: NDArray[np.uint8], *, beam: int | None = None) -> Caption:
@@ -97,7 +101,7 @@ class Model:
         config, grid = self.weights.decoder_config, self.weights.encoder_config.grid
         pixels = torch.from_numpy(tiles).to(self.device)
         features = self._encode(pixels)
-        scores = self._score(features, pixels)
+        scores = self._score(features, pixels).cpu().numpy()
         if config.attention == "grid":
             regions = [np.arange(grid**2, dtype=np.uint16).reshape(grid, grid)] * len(tiles)
             weights = torch.empty(0)
@@ -107,30 +111,27 @@ class Model:
             shares = np.stack([region_weights(labels, config.regions, grid) for labels in coarse])
             weights = torch.from_numpy(shares).to(self.device)
         pooled = pool(features, weights, config)
-        beams = beam_search(
-            self._decoder, pooled, beam, config.max_words, repeats=not config.polish
-        )
+
+        cells = np.s_[..., CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX]
+        seen = valid[cells][:, None]
+        won = ((scores[:, :-1] > _WINS) & seen).sum((2, 3)) / seen.sum((2, 3)).clip(1)
+        costs = torch.from_numpy(word_costs(won, self._meanings)).to(self.device)
+        polish: dict[str, Any] = {"repeats": False, "costs": costs} if config.polish else {}
+        beams = beam_search(self._decoder, pooled, beam, config.max_words, **polish)
         written = to_captions(beams, self.weights.vocabulary, self.lexicon)
 
         readings = []
-        cells = np.s_[CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX]
-        for captions, labels, planes, seen in zip(
-            written, regions, scores.cpu().numpy(), valid, strict=True
-        ):
+        for captions, labels, planes, shares in zip(written, regions, scores, won, strict=True):
             labels = np.asarray(
                 cv2.resize(labels, (SIZE_PX, SIZE_PX), interpolation=cv2.INTER_NEAREST), np.uint16
             )
             if config.polish:
-                captions = grounded_first(captions, self._shares(planes, seen[cells]))
+                captions = grounded_first(captions, dict(zip(self.nouns, shares, strict=True)))
             if masks == "decoder":
                 calibration = self.weights.calibration
                 planes = binarized_scores(captions[0], labels[cells], self.nouns, calibration)
             readings.append(Reading(tuple(captions), labels, planes))
         return readings
-
-    def _shares(self, scores: NDArray[np.float32], seen: NDArray[np.bool_]) -> dict[str, float]:
-        counts = ((scores[:-1] > 0.5) & seen).sum((1, 2)) / max(1, int(seen.sum()))
-        return dict(zip(self.nouns, counts.tolist(), strict=True))
 
 
 def fit_to_tile(image: NDArray[np.uint8]) -> NDArray[np.uint8]:

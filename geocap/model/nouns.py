@@ -50,6 +50,7 @@ class NounScores(nn.Module):
     """The head's logits as calibrated scores, with each family's share given to its best noun."""
 
     kin: Tensor
+    bias: Tensor
 
     def __init__(self, head: NounHead, nouns: Sequence[str], calibration: Calibration) -> None:
         super().__init__()
@@ -60,11 +61,12 @@ class NounScores(nn.Module):
             members = torch.tensor([nouns.index(noun) for noun in family])
             kin[members[:, None], members] = 1
         self.register_buffer("kin", kin)
+        self.register_buffer("bias", torch.tensor(calibration.bias or 0.0))
 
     def forward(self, features: Tensor, tiles: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             logits = self.head(features, tiles).permute(0, 2, 3, 1)
-            chance = (logits / self.temperature).softmax(-1) + 1e-12
+            chance = ((logits + self.bias) / self.temperature).softmax(-1) + 1e-12
             family = chance @ self.kin
             claim = (chance / family).log().mul(_SHARPNESS_IN_FAMILY).exp()
             scores: Tensor = family * claim / (claim @ self.kin)

@@ -1,10 +1,11 @@
 """Fitting the few figures that turn a trained model's outputs into masks, on validation labels."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from geocap.model.binarize import noun_weights, region_nouns
 from geocap.model.config import Calibration
@@ -16,7 +17,8 @@ from geocap.training.noun_targets import class_nouns
 from geocap.training.overlap import Overlap
 
 _TEMPERATURES = torch.arange(0.5, 3, 0.05)
-_CELL_STEP = 13  # one cell in so many is enough to fit one number
+_CELL_STEP = 13  # one cell in so many is enough to fit these few numbers
+_MAX_BIAS = 0.7  # so that an odd validation set cannot overrule training
 _THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)  # in units of uniform attention
 
 
@@ -29,30 +31,69 @@ def calibrate(
     if not labelled:
         return replace(weights.calibration, decoder_threshold=1 / regions)
 
-    temperature = _temperature(weights, grounder, labelled)
-    calibration = replace(weights.calibration, temperature=temperature)
+    samples = [_sample(weights, grounder, views) for views in labelled]
+    bias = _bias(samples)
+    calibration = replace(
+        weights.calibration,
+        bias=tuple(round(value, 3) for value in bias.tolist()),
+        temperature=_temperature(samples, bias),
+    )
     if captioner is None:
         return calibration
     threshold, precision = _threshold(weights, captioner, labelled[0], regions)
     return replace(calibration, decoder_threshold=threshold, decoder_precision=precision)
 
 
-def _temperature(weights: Weights, grounder: Grounder, labelled: Sequence[Views]) -> float:
+@dataclass(frozen=True)
+class _Sample:
+    logits: Tensor  # (cells, planes)
+    truth: Tensor  # (cells,), classes
+    in_class: Tensor  # (planes, classes)
+
+    def best(self, bias: Tensor, temperature: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
+        """Each cell's top class's score, and that class."""
+        score, best = (((self.logits + bias) / temperature).softmax(-1) @ self.in_class).max(-1)
+        return score, best
+
+
+def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
+    members = class_nouns(views.dataset, weights.lexicon)
+    in_class = torch.zeros(len(weights.lexicon.nouns) + 1, len(members))
+    for label, nouns in enumerate(members):
+        in_class[nouns, label] = 1
+    classes = torch.from_numpy(np.append(views.dataset.class_of_value(), [-1, -1]))
+    records = [views[index] for index in range(len(views))]
+    truth = classes[stack(records, "values").long().flatten(1)[:, ::_CELL_STEP]]
+    logits = torch.cat([part[:, ::_CELL_STEP].cpu() for _, part in grounder.logits(records)])
+    return _Sample(logits[truth >= 0], truth[truth >= 0], in_class)
+
+
+def _bias(samples: Sequence[_Sample]) -> Tensor:
+    """What to add to each noun's logit for its mapped area to match the labels'.
+
+    Users report areas, and the losses do not keep them true: they favour rare classes, and the
+    nouns that captions often name.
+    """
+    bias = torch.zeros(samples[0].logits.shape[1])
+
+    def area(sample: _Sample, classes: Tensor) -> Tensor:
+        return sample.in_class @ classes.bincount(minlength=sample.in_class.shape[1]).float()
+
+    true = torch.stack([area(sample, sample.truth) for sample in samples]).sum(0)
+    for _ in range(20):
+        mapped = torch.stack([area(sample, sample.best(bias)[1]) for sample in samples]).sum(0)
+        step = ((true + 1) / (mapped + 1)).log() * (true > 0)
+        bias = (bias + step).clamp(-_MAX_BIAS, _MAX_BIAS)
+    return bias
+
+
+def _temperature(samples: Sequence[_Sample], bias: Tensor) -> float:
     """The one at which the top class's mean score equals its accuracy."""
     gap = torch.zeros(len(_TEMPERATURES))
-    for views in labelled:
-        members = class_nouns(views.dataset, weights.lexicon)
-        in_class = torch.zeros(len(weights.lexicon.nouns) + 1, len(members))
-        for label, nouns in enumerate(members):
-            in_class[nouns, label] = 1
-        classes = torch.from_numpy(np.append(views.dataset.class_of_value(), [-1, -1]))
-        records = [views[index] for index in range(len(views))]
-        for start, logits in grounder.logits(records):
-            values = stack(records[start : start + len(logits)], "values").long()
-            truth = classes[values.flatten()[::_CELL_STEP]]
-            sample = logits.cpu().flatten(0, 1)[::_CELL_STEP][truth >= 0]
-            score, best = ((sample / _TEMPERATURES[:, None, None]).softmax(2) @ in_class).max(2)
-            gap += score.sum(1) - (best == truth[truth >= 0]).sum(1)
+    for sample in samples:
+        for index, temperature in enumerate(_TEMPERATURES):
+            score, best = sample.best(bias, temperature)
+            gap[index] += score.sum() - (best == sample.truth).sum()
     return round(float(_TEMPERATURES[gap.abs().argmin()]), 2)
 
 

@@ -17,7 +17,7 @@ from geocap.training.views import HIDDEN, WHOLE_KINDS, Kind
 _NAMED_TRUST = 0.6
 _GUESS_TRUST = 0.1
 # A class is weighed by its share of the pixels to this power.
-_BALANCE = -0.25
+_BALANCE = -0.2
 _RARE = 0.07  # a noun named in fewer images than this gains no more by it
 _ABSENT_PRIOR = 0.05
 

@@ -44,6 +44,9 @@ def grown_weights(
         tensor.data[-1] = tensor.data[old]  # "none" stays last
         tensor.data[old:-1] = tensor.data[:old].mean(0)  # a new noun starts as an also-ran
     calibration = _with_families(trained.calibration, datasets, lexicon)
+    if bias := calibration.bias:
+        added = (0.0,) * (len(lexicon.nouns) - old)
+        calibration = replace(calibration, bias=bias[:-1] + added + bias[-1:])
     return replace(
         trained,
         calibration=calibration,

@@ -64,6 +64,8 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
         # Enlarged and recoloured, a meadow can become a perfect likeness of a lake.
         alike = weather.looks_like_water(view.picture) & ~_where(view, dataset, "water")
         view = replace(view, values=np.where(alike, UNLABELLED, view.values).astype(np.int16))
+        if random.random() < 0.6:
+            view = replace(view, picture=weather.grain(view.picture, random))
     view = _weathered(view, dataset, random)
     return replace(
         view, picture=weather.degrade(view.picture, random, 1 if kind == "collage" else 0.5)

@@ -96,17 +96,30 @@ def flood(picture: Picture, ground: NDArray[np.bool_], random: Generator) -> Pic
         relief[ground].std() * random.uniform(0, 4)
     )
     relief *= random.uniform(0.002, 0.014) / max(relief[ground].std(), 1e-4)
-    hue = np.exp(random.normal((-0.22, 0, -0.01), (0.1, 0.01, 0.08)))
+    hue = np.exp(random.normal((-0.2, 0, -0.03), (0.1, 0.01, 0.08)))
     colour = random.uniform(0.1, 0.45) * hue
     return _blend(picture, colour + relief[..., None], _soft(ground, 1.5))
+
+
+def grain(picture: Picture, random: Generator) -> Picture:
+    """Coloured grain and blotches. The data's compression has wiped them from its smooth ground."""
+    size = len(picture)
+    specks = random.standard_normal(picture.shape, np.float32)
+    specks += random.standard_normal((size, size, 1), np.float32) * random.uniform(0, 1.5)
+    blurred = cv2.GaussianBlur(specks, (0, 0), random.uniform(0.5, 1.4))
+    blotches = np.dstack([_noise(size, random, 0.65) for _ in range(3)])
+    noise = blurred / blurred.std() * random.uniform(0.003, 0.016) + blotches * random.uniform(
+        0, 0.012
+    )
+    return np.clip(picture + noise, 0, 1).astype(np.float32)
 
 
 def looks_like_water(picture: Picture) -> NDArray[np.bool_]:
     """Where the picture is smooth, not bright, and at least as blue as it is red."""
     grey = picture.mean(2)
-    grain = cv2.blur(abs(grey - cv2.GaussianBlur(grey, (0, 0), 3)), (15, 15))
+    texture = cv2.blur(abs(grey - cv2.GaussianBlur(grey, (0, 0), 3)), (15, 15))
     red, green, blue = cv2.split(cv2.blur(picture, (15, 15)))
-    return np.asarray((grain < 0.006) & (grey < 0.5) & (blue >= red) & (blue > 0.85 * green))
+    return np.asarray((texture < 0.006) & (grey < 0.5) & (blue >= red) & (blue > 0.85 * green))
 
 
 def tint(picture: Picture, where: NDArray[np.bool_], random: Generator) -> Picture:

@@ -70,3 +70,15 @@ def test_without_repeats_no_pair_of_words_comes_twice():
 
     assert repeats(True)
     assert not repeats(False)
+
+
+def test_a_cost_steers_the_search_but_is_not_in_the_probability():
+    decoder, pooled = tiny(1, tiles=1)
+    favourite = said(beam_search(decoder, pooled, 50, 3).words[0, 0])[0]
+    costs = torch.zeros(1, 6)
+    costs[0, favourite] = 50
+    beams = beam_search(decoder, pooled, 50, 3, costs=costs)
+    assert favourite not in said(beams.words[0, 0])
+    for beam in range(39):
+        truth, _ = forced(decoder, pooled, said(beams.words[0, beam]))
+        assert beams.log_probability[0, beam].item() == pytest.approx(truth, abs=1e-3)

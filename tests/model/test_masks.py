@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from geocap.model.agreement import grounded_first
 from geocap.model.binarize import binarized_scores
 from geocap.model.config import Calibration
 from geocap.model.nouns import NounScores
 from geocap.model.reading import Caption
-from geocap.model.sentences import grounded_first
 
 
 def caption(nouns, score=0.5, attention=()):
@@ -36,7 +36,8 @@ def test_a_family_competes_as_one():
     )
 
 
-def test_a_beam_that_names_what_is_not_there_is_passed_over():
+def test_the_beam_that_names_what_is_there_comes_first():
     river, wood = caption(("water",), 0.6), caption(("tree",), 0.4)
     assert grounded_first([river, wood], {"water": 0, "tree": 0.9})[0] is wood
-    assert grounded_first([river, wood], {"water": 0.05, "tree": 0.9})[0] is river
+    assert grounded_first([river, wood], {"water": 0.4, "tree": 0.5})[0] is river
+    assert grounded_first([river, wood], {"water": 0.02, "tree": 0.9})[0] is wood

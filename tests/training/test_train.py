@@ -98,7 +98,12 @@ def test_a_trained_model_captions_and_maps_unseen_tiles(trained, dataset):
     assert report["masks"]["mIoU"] > 70
     assert report["masks"]["whole_tile_mIoU"] == pytest.approx(50, abs=3)
     curves = list(csv.DictReader(trained.with_suffix(".curves.csv").read_text().splitlines()))
-    assert {row["stage"] for row in curves} == {"captions", "self-critical", "nouns"}
+    assert {row["stage"] for row in curves} == {
+        "captions",
+        "self-critical",
+        "nouns",
+        "self-training",
+    }
 
 
 def test_a_set_with_no_captions_is_scored_whole(trained, tmp_path):
