@@ -27,7 +27,7 @@ class Encoder(nn.Module):
         self.backbone, sha256 = _load_backbone(config, weights)
         self.backbone.load_state_dict(tuned or {}, strict=False)
         for name in ("mean", "std"):
-            values = 255 * torch.tensor(self.backbone.pretrained_cfg[name])
+            values = 255 * torch.tensor(self.backbone.pretrained_cfg[name]).view(3, 1, 1)
             self.register_buffer(name, values, persistent=False)
         self.config = config
         self.eval().requires_grad_(False)
@@ -36,7 +36,7 @@ class Encoder(nn.Module):
 
     def forward(self, tiles: Tensor) -> Tensor:
         """uint8 (tiles, rows, columns, 3) to F, (tiles, grid, grid, channels)."""
-        images = ((tiles.float() - self.mean) / self.std).permute(0, 3, 1, 2)
+        images = (tiles.permute(0, 3, 1, 2).float() - self.mean) / self.std
         layers = self.backbone.forward_intermediates(
             images, indices=list(self.config.layers), stop_early=True, intermediates_only=True
         )

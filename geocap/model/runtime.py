@@ -19,7 +19,7 @@ from geocap.model.encoder import Encoder
 Forward = Callable[..., Tensor]
 
 # Raise this when a module's forward pass changes, so that graphs in the cache are not reused.
-_GRAPH_VERSION = 1
+_GRAPH_VERSION = 2
 
 
 def choose_device(name: str) -> torch.device:

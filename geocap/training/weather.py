@@ -111,7 +111,7 @@ def grain(picture: Picture, random: Generator) -> Picture:
     noise = blurred / blurred.std() * random.uniform(0.003, 0.016) + blotches * random.uniform(
         0, 0.012
     )
-    return np.clip(picture + noise, 0, 1).astype(np.float32)
+    return np.asarray(np.clip(picture + noise, 0, 1), np.float32)
 
 
 def looks_like_water(picture: Picture) -> NDArray[np.bool_]:
