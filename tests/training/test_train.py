@@ -26,7 +26,10 @@ COLOURS = {"forest": (30, 110, 40), "lake": (30, 60, 170), "desert": (220, 200, 
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GEOCAP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # on a busy machine, more would spin for minutes
         yield
+        torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="module")
