@@ -39,14 +39,19 @@ def selective_search(tile: NDArray[np.uint8], config: DecoderConfig) -> Regions:
     return Regions(fine, group(smooth, fine, config.regions, config.size_weight))
 
 
+def grid_cells(side: int, grid: int) -> NDArray[np.intp]:
+    """For each pixel of a square, the number of the feature grid's cell that it lies in."""
+    cell = np.arange(side) * grid // side
+    return np.asarray(cell[:, None] * grid + cell)
+
+
 def region_weights(coarse: NDArray[np.uint8], regions: int, grid: int) -> NDArray[np.float32]:
     """R' of eq. 4, (regions, grid * grid): each mask resized to the feature grid.
 
     Each cell holds the share of it that the region covers. Plain bilinear sampling would lose
     any region that falls between the samples.
     """
-    cell = np.arange(len(coarse)) * grid // len(coarse)
-    place = cell[:, None] * grid + cell
+    place = grid_cells(len(coarse), grid)
     counts = np.bincount((coarse * np.intp(grid**2) + place).ravel(), minlength=regions * grid**2)
     table = counts.reshape(regions, grid**2).astype(np.float32)
     return np.asarray(table / table.sum(0), np.float32)

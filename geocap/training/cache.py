@@ -36,14 +36,7 @@ class Views:
 
     dataset: Dataset
     kind: Kind
-    shards: Sequence[NDArray[np.void]]
-
-    def __len__(self) -> int:
-        return sum(len(shard) for shard in self.shards)
-
-    def __getitem__(self, index: int) -> np.void:
-        record: np.void = self.shards[index // _SHARD_VIEWS][index % _SHARD_VIEWS]
-        return record
+    records: Sequence[np.void]  # mapped from the cache, not read
 
 
 def stack(records: Sequence[np.void], field: str) -> Tensor:
@@ -80,12 +73,12 @@ class FeatureCache:
         recipe = VIEWS_VERSION, self.key, search, dataset.classes, dataset.stamps()
         folder = cache_dir() / "features" / hashlib.sha256(repr(recipe).encode()).hexdigest()[:24]
         parts = [chosen[i : i + _SHARD_VIEWS] for i in range(0, len(chosen), _SHARD_VIEWS)]
-        shards = []
+        records: list[np.void] = []
         with ThreadPoolExecutor(self.jobs) as pool:
             for shard in pool.map(partial(self._shard, folder, dataset, kind, draw), parts):
-                shards.append(shard)
+                records.extend(shard)
                 advance(len(shard))
-        return Views(dataset, kind, shards)
+        return Views(dataset, kind, records)
 
     def _shard(
         self, folder: Path, dataset: Dataset, kind: Kind, draw: int, indices: Sequence[int]

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from geocap.model.binarize import noun_weights, region_nouns
 from geocap.model.config import Calibration
+from geocap.model.regions import grid_cells
 from geocap.model.weights import Weights
 from geocap.training.cache import Views, stack
 from geocap.training.captioner import Captioner
@@ -27,7 +27,7 @@ def calibrate(
 ) -> Calibration:
     config = weights.decoder_config
     regions = weights.encoder_config.grid**2 if config.attention == "grid" else config.regions
-    labelled = [views for views in validation if any(e.labels for e in views.dataset.examples)]
+    labelled = [views for views in validation if views.dataset.labelled]
     if not labelled:
         return replace(weights.calibration, decoder_threshold=1 / regions)
 
@@ -61,8 +61,8 @@ def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
     in_class = torch.zeros(len(weights.lexicon.nouns) + 1, len(members))
     for label, nouns in enumerate(members):
         in_class[nouns, label] = 1
-    classes = torch.from_numpy(np.append(views.dataset.class_of_value(), [-1, -1]))
-    records = [views[index] for index in range(len(views))]
+    classes = torch.from_numpy(views.dataset.class_of_value())
+    records = views.records
     truth = classes[stack(records, "values").long().flatten(1)[:, ::_CELL_STEP]]
     logits = torch.cat([part[:, ::_CELL_STEP].cpu() for _, part in grounder.logits(records)])
     return _Sample(logits[truth >= 0], truth[truth >= 0], in_class)
@@ -103,14 +103,13 @@ def _threshold(
     """The threshold on the decoder's attention with the best mIoU, and its precision."""
     nouns, grid = weights.lexicon.nouns, weights.encoder_config.grid
     members = class_nouns(views.dataset, weights.lexicon)
-    classes = np.append(views.dataset.class_of_value(), [-1, -1])
+    classes = views.dataset.class_of_value()
     overlaps = {factor / regions: Overlap(members, len(nouns)) for factor in _THRESHOLDS}
-    records = [views[index] for index in range(len(views))]
+    records = views.records
     for record, caption in zip(records, captioner.write(records), strict=True):
         cells = record["coarse"]
         if weights.decoder_config.attention == "grid":
-            place = np.arange(len(cells)) * grid // len(cells)
-            cells = place[:, None] * grid + place
+            cells = grid_cells(len(cells), grid)
         attention = noun_weights(caption, nouns)
         for threshold, overlap in overlaps.items():
             overlap.add(classes[record["values"]], region_nouns(attention, threshold)[cells])

@@ -66,10 +66,10 @@ class Captioner:
         self._pooled: dict[tuple[_Image, int], Pooled] = {}
         images: dict[object, _Image] = {}
         for views in train:
-            for index in range(len(views)):
-                example = views.dataset.examples[views[index]["example"]]
+            for record in views.records:
+                example = views.dataset.examples[record["example"]]
                 captions = [weights.lexicon.mend(caption) for caption in example.captions]
-                images.setdefault(example, _Image([], captions)).records.append(views[index])
+                images.setdefault(example, _Image([], captions)).records.append(record)
         self._images = [image for image in images.values() if image.captions]
         self._validation = [held for views in validation if (held := _held_out(views))]
 
@@ -186,8 +186,8 @@ class Captioner:
 
 def _held_out(views: Views) -> list[_Image]:
     images = [
-        _Image([views[index]], [split_words(caption) for caption in example.captions])
-        for index, example in enumerate(views.dataset.examples)
+        _Image([record], [split_words(caption) for caption in example.captions])
+        for record, example in zip(views.records, views.dataset.examples, strict=True)
         if example.captions
     ]
     return images[:: len(images) // _VALIDATION_TILES + 1]

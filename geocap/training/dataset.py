@@ -59,6 +59,10 @@ class Dataset:
     examples: tuple[Example, ...]
     classes: tuple[LabelClass, ...]
 
+    @property
+    def labelled(self) -> bool:
+        return any(example.labels for example in self.examples)
+
     def split(self, name: str) -> "Dataset":
         chosen = tuple(example for example in self.examples if name in ("all", example.split))
         return replace(self, examples=chosen)
@@ -73,8 +77,11 @@ class Dataset:
         return Dataset(self.name, examples, ())
 
     def class_of_value(self) -> NDArray[np.intp]:
-        """For each label value, the number of its class, or -1 if it is ignored."""
-        table = np.full(256, -1)
+        """For each label value, the number of its class, or -1 if it is ignored.
+
+        The last two entries are for a view's own values, UNLABELLED and HIDDEN.
+        """
+        table = np.full(256 + 2, -1)
         for number, label in enumerate(self.classes):
             table[list(label.values)] = number
         return table

@@ -99,7 +99,7 @@ class Grounder:
             return 100 * float(np.mean([self.overlap(views).mean_iou() for views in labelled]))
         losses = []
         for views in self._validation:
-            items = self._items(views)[:: len(views) // _SAMPLE_VIEWS + 1]
+            items = self._items(views)[:: len(views.records) // _SAMPLE_VIEWS + 1]
             for start, logits in self.logits([item.record for item in items]):
                 named = self._targets(items[start : start + len(logits)]).named
                 losses.append(noun_loss.named_loss(logits.softmax(2), named, 1).item())
@@ -108,8 +108,8 @@ class Grounder:
     def overlap(self, views: Views) -> Overlap:
         lexicon = self._weights.lexicon
         overlap = Overlap(class_nouns(views.dataset, lexicon), len(lexicon.nouns))
-        classes = np.append(views.dataset.class_of_value(), [-1, -1])
-        records = [views[index] for index in range(len(views))]
+        classes = views.dataset.class_of_value()
+        records = views.records
         for start, logits in self.logits(records):
             values = stack(records[start : start + len(logits)], "values").flatten(1).numpy()
             overlap.add(classes[values], logits.argmax(2).cpu().numpy())
@@ -123,10 +123,10 @@ class Grounder:
             yield start, logits
 
     def _labelled_validation(self) -> list[Views]:
-        return [v for v in self._validation if any(e.labels for e in v.dataset.examples)]
+        return [v for v in self._validation if v.dataset.labelled]
 
     def _items(self, views: Views) -> list[_Item]:
-        records = [views[index] for index in range(len(views))]
+        records = views.records
         sample = records[:: len(records) // _SAMPLE_VIEWS + 1]
         supervision = Supervision(views.dataset, self._weights.lexicon, sample)
         return [_Item(record, views.kind, supervision) for record in records]

@@ -63,7 +63,7 @@ class Supervision:
         """`sample` is some of its views, for counting how common each class is."""
         planes, classes = len(lexicon.nouns) + 1, len(dataset.classes)
         # After the classes come one for hidden ground, and one for ground with no label.
-        self._class_of = np.append(dataset.class_of_value(), [-1, -1])
+        self._class_of = dataset.class_of_value()
         self._class_of[self._class_of < 0] = classes + 1
         self._class_of[HIDDEN] = classes
         self._members = np.zeros((classes + 2, planes), bool)

@@ -45,7 +45,7 @@ def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
         for i, example in enumerate(examples)
         if _suits(example, weights.lexicon)
     }
-    records = [views[index] for index, path in paths.items() if not path.exists()]
+    records = [views.records[index] for index, path in paths.items() if not path.exists()]
     supervision = Supervision(views.dataset, weights.lexicon, [])
     for start, logits in grounder.logits(records):
         batch = records[start : start + len(logits)]

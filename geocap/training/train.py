@@ -131,7 +131,7 @@ def _fit_all(
     grounder = Grounder(weights, recipe, taught, held, known_nouns=known)
     history += fit(grounder.stage("nouns", recipe.noun_epochs), recipe.seed, saved, reporter)
     # Model labels leave built things out, so they can only add to real ones.
-    if recipe.self_epochs and any(e.labels for views in taught for e in views.dataset.examples):
+    if recipe.self_epochs and any(views.dataset.labelled for views in taught):
         labelled = [self_label(v, weights, grounder) for v in taught if v.kind == "plain"]
         taught += _cached(
             [(dataset, "close-up", 0) for dataset in labelled], job, weights, reporter
@@ -173,4 +173,4 @@ def _cached(
     encode = prepare_encoder(config, chosen_weights(job.backbone), weights.tuned, device)
     key = encoder_key(config, weights.tuned) + device.type
     cache = FeatureCache(encode, key, config, weights.decoder_config, torch.get_num_threads())
-    return [views for views in cache.all_views(plan, reporter) if len(views)]
+    return [views for views in cache.all_views(plan, reporter) if views.records]
