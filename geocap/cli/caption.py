@@ -24,14 +24,8 @@ from geocap.cli.messages import PARTLY_FAILED, reporting
     metavar="Z",
     help="The level to read of a pyramid.  [default: the one that suits the model]",
 )
-@options.tile_size_option
-@options.bidx_option
-@options.crs_option
-@options.model_option
-@options.backbone_option
-@options.device_option
-@options.beam_option
-@options.jobs_option
+@options.imagery_options
+@options.model_options
 @options.scheduler_option
 @options.overwrite_option
 @options.quiet_option
@@ -54,7 +48,7 @@ def command(
     from geocap.output.table import write_json_lines
     from geocap.pipeline.caption_job import CaptionJob, CaptionSettings
 
-    settings = CaptionSettings(**{key: value for key, value in given.items() if value is not None})
+    settings = CaptionSettings(**options.chosen(given))
     with reporting(quiet, progress) as reporter:
         job = CaptionJob(paths, out, settings, reporter)
         if out is None:

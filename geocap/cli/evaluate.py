@@ -25,11 +25,7 @@ from geocap.cli.messages import reporting
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not tables.")
 @click.option("--exact", is_flag=True, help="Run in float32, to see what int8 costs.")
 @options.tile_size_option
-@options.model_option
-@options.backbone_option
-@options.device_option
-@options.beam_option
-@options.jobs_option
+@options.model_options
 @options.quiet_option
 @options.progress_option
 def command(
@@ -54,7 +50,7 @@ def command(
     from geocap.training.dataset import load_dataset
     from geocap.training.evaluate import evaluate
 
-    settings = RunSettings(**{name: value for name, value in given.items() if value is not None})
+    settings = RunSettings(**options.chosen(given))
     with reporting(quiet, progress) as reporter:
         checked = load_dataset(dataset, images)
         model = load_model(

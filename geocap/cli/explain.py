@@ -14,14 +14,8 @@ from geocap.cli.messages import reporting
 @click.option("--at", metavar="X,Y", help="A point in a scene, whose tile is explained.")
 @click.option("--at-crs", metavar="CRS", help="The CRS of --at.  [default: the scene's]")
 @click.option("--masks", type=click.Choice(["grounded", "decoder"]), help="As for `geocap run`.")
-@options.tile_size_option
-@options.bidx_option
-@options.crs_option
-@options.model_option
-@options.backbone_option
-@options.device_option
-@options.beam_option
-@options.jobs_option
+@options.imagery_options
+@options.model_options
 @options.overwrite_option
 @options.quiet_option
 @options.progress_option
@@ -38,7 +32,6 @@ def command(image: str, out: str, quiet: bool, progress: str, **given: Any) -> N
     from geocap.pipeline.explain import explain
 
     with reporting(quiet, progress) as reporter:
-        chosen = {name: value for name, value in given.items() if value is not None}
-        explanation = explain(image, out, **chosen)
+        explanation = explain(image, out, **options.chosen(given))
         reporter.note(f"Wrote {out}")
     click.echo(explanation.captions[0].text)

@@ -1,5 +1,8 @@
 """The options that several commands share. Values stay as typed: the settings check them."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import click
 
 from geocap.cli.messages import remember_format
@@ -68,3 +71,18 @@ scheduler_option = click.option(
     metavar="ADDRESS",
     help="Work on the Dask cluster at this address, such as tcp://127.0.0.1:8786.",
 )
+
+
+def imagery_options(command: Callable[..., None]) -> Callable[..., None]:
+    """How imagery is read."""
+    return tile_size_option(bidx_option(crs_option(command)))
+
+
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Which model runs, and on what."""
+    return model_option(backbone_option(device_option(beam_option(jobs_option(command)))))
+
+
+def chosen(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that have a value, so that the settings' own defaults stand for the rest."""
+    return {name: value for name, value in given.items() if value is not None}

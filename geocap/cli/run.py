@@ -56,14 +56,8 @@ def _is_number(text: str) -> bool:
 @click.option("--preview", metavar="FILE.png", help="Also draw the scene with its polygons.")
 @click.option("--raster", metavar="FILE.tif", help="Also write the nouns as a GeoTIFF.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and write nothing.")
-@options.tile_size_option
-@options.bidx_option
-@options.crs_option
-@options.model_option
-@options.backbone_option
-@options.device_option
-@options.beam_option
-@options.jobs_option
+@options.imagery_options
+@options.model_options
 @options.scheduler_option
 @options.overwrite_option
 @options.quiet_option
@@ -97,7 +91,7 @@ def command(
     from geocap.pipeline.mapping import prepare
     from geocap.pipeline.settings import RunSettings
 
-    settings = RunSettings(**{name: value for name, value in given.items() if value is not None})
+    settings = RunSettings(**options.chosen(given))
     destinations = Destinations.of(out, raster, preview)
     with reporting(quiet, progress) as reporter:
         with prepare(scenes, destinations, settings, reporter) as job:
