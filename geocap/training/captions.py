@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,9 @@ from geocap.errors import DatasetError
 
 SUFFIXES = (".json", ".csv", ".tsv", ".jsonl")
 _IMAGE_COLUMNS = ("image", "filename", "file_name", "file", "path", "image_path")
+# "caption", "captions" and "caption 2", but not "caption_id" or "caption_author".
+_CAPTION_COLUMN = re.compile(r"captions?[\W_]*\d*")
+_PRINTED_LIST = re.compile(r"""\s*\[\s*['"].*['"]\s*\]\s*""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,19 @@ def read_rows(path: Path) -> list[Row]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise DatasetError(f'{path} is not UTF-8. Save it again as "CSV UTF-8".') from error
+        raise DatasetError(
+            f'{path} is not UTF-8 text. Save it again as that: in a spreadsheet, as "CSV UTF-8".'
+        ) from error
     except OSError as error:
         raise DatasetError(f"Cannot read {path}: {error.strerror}.") from error
     read = {".json": _json, ".jsonl": _json_lines}.get(path.suffix.lower(), _table)
     try:
         return list(read(text))
+    except json.JSONDecodeError as error:
+        raise DatasetError(
+            f"{path} is not valid JSON ({error}). Mend it there, or if it has a record on each "
+            "line, name it .jsonl."
+        ) from error
     except (ValueError, csv.Error) as error:
         raise DatasetError(f"Cannot read {path}: {error}.") from error
 
@@ -80,23 +91,24 @@ def _json_lines(text: str) -> Iterator[Row]:
             try:
                 yield _record(f"line {number}", json.loads(line))
             except ValueError:
-                yield Row(f"line {number}", problem="is not JSON")
+                yield Row(f"line {number}", problem="is not one whole JSON record")
 
 
 def _table(text: str) -> Iterator[Row]:
-    text = text.lstrip("\n")
-    if text.startswith("sep="):  # Excel's hint
-        text = text.partition("\n")[2]
-    # Captions are full of commas, so only the header can say what separates the columns.
-    separator = max(",;\t|", key=text.partition("\n")[0].count)
-    table = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    header = [name.strip().lower() for name in next(table, [])]
-    if not (set(header) & set(_IMAGE_COLUMNS) and any(n.startswith("caption") for n in header)):
-        raise ValueError('its first line must name the columns "image" and "caption"')
+    lines = io.StringIO(text)
+    above, separator, header = _header(lines)
     # Numbered, so that several columns may all be headed "caption".
-    header = [f"{name}{n}" if name.startswith("caption") else name for n, name in enumerate(header)]
-    for cells in table:
-        place = f"line {table.line_num}"
+    header = [f"caption{n}" if _is_caption(name) else name for n, name in enumerate(header)]
+    table = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        place = f"line {above + table.line_num + 1}"
+        try:
+            cells = next(table)
+        except StopIteration:
+            return
+        except csv.Error:
+            yield Row(place, problem='has a stray "; quote the cell, and double each " inside it')
+            continue
         if any(cell.strip() for cell in cells[len(header) :]):
             yield Row(
                 place, problem=f"has too many cells; quote a caption that holds {separator!r}"
@@ -105,12 +117,30 @@ def _table(text: str) -> Iterator[Row]:
             yield _record(place, dict(zip(header, cells, strict=False)))
 
 
+def _header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """Read past any title to the header. Gives its line's number, its separator and its names."""
+    for number, line in enumerate(lines, 1):
+        # Captions are full of commas, so only the header can say what separates the columns.
+        separator = max(",;\t|", key=line.count)
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        names = [cell.strip().lower() for cell in cells]
+        if set(names) & set(_IMAGE_COLUMNS) and any(map(_is_caption, names)):
+            return number, separator, names
+    raise ValueError('it needs a header that names the columns "image" and "caption"')
+
+
+def _is_caption(column: str) -> bool:
+    return bool(_CAPTION_COLUMN.fullmatch(column))
+
+
 def _record(place: str, record: Any) -> Row:
     if not isinstance(record, Mapping):
         return Row(place, problem='needs "image" and "caption"')
     fields = {key.strip().lower(): value for key, value in record.items()}
     image = next((fields[name] for name in _IMAGE_COLUMNS if fields.get(name)), "")
-    values = [value for key, value in fields.items() if key.startswith("caption")]
+    values = [value for key, value in fields.items() if _is_caption(key)]
     texts = [text for value in values for text in (value if isinstance(value, list) else [value])]
     captions = tuple(text for text in texts if isinstance(text, str))
-    return Row(place, str(image).strip(), captions, str(fields.get("split") or ""))
+    if any(map(_PRINTED_LIST.fullmatch, captions)):  # as pandas writes a column of lists
+        return Row(place, problem="has a list in one cell; give each caption a row or a column")
+    return Row(place, str(image), captions, str(fields.get("split") or ""))

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from geocap.model.lexicon import split_words
 from geocap.training.captions import SUFFIXES, Row, read_rows
 
 MAX_CAPTION_WORDS = 200
+_MANY_ROWS = 50
 _SPLITS = {
     "": "",
     "train": "train",
@@ -105,7 +108,7 @@ def load_dataset(path: Path, images: Path | None = None) -> Dataset:
     if not path.exists():
         raise DatasetError(f"There is no data set at {path}.")
     root = path if path.is_dir() else path.parent
-    folders = [images] if images else [root / "images", root]
+    folders = [images] if images else [_images_folder(root), root]
     listing = _captions_file(path)
     classes = _read_classes(root)
     if listing:
@@ -119,30 +122,60 @@ def load_dataset(path: Path, images: Path | None = None) -> Dataset:
             "and no labels/ with a classes.json."
         )
 
-    examples: dict[Path, Example] = {}
-    label_owners: dict[Path, Path] = {}
-    problems = []
-    for row in rows:
-        row = replace(row, captions=tuple(filter(split_words, row.captions)))  # RSICD has blanks
-        name = row.image.replace("\\", "/")
-        image = next((f / name for f in folders if (f / name).is_file()), folders[0] / name)
-        labels = root / "labels" / f"{image.stem}.png"
-        split = _SPLITS.get(row.split.strip().lower(), "")
-        example = Example(image, (), split, labels if classes and labels.exists() else None)
-        earlier = examples.get(image, example)
-        found = list(_row_problems(row, example, earlier))
-        if not found and image not in examples:
-            found = list(_file_problems(example))
-        if example.labels and label_owners.setdefault(example.labels, image) != image:
-            found.append(f"{example.labels} would be the labels of two images; rename one")
-        problems += [f"  {row.place}: {problem}" for problem in found]
-        captions = earlier.captions + row.captions
-        examples[image] = replace(earlier, captions=captions, split=earlier.split or split)
+    examples, problems = _examples(rows, folders, root / "labels" if classes else None)
+    if len(problems) >= len(rows) > _MANY_ROWS:  # one cause, such as the wrong folder of images
+        problems[3:] = [f"  ... and so on: {len(problems):,} problems in {len(rows):,} rows"]
     if problems:
         raise DatasetError("\n".join([f"Mend these rows of {listing or path}:", *problems]))
     if not examples:
         raise DatasetError(f"{listing or path} lists no images.")
-    return Dataset(root.resolve().name, _with_splits(list(examples.values())), classes)
+    return Dataset(root.resolve().name, _with_splits(examples), classes)
+
+
+def _examples(
+    rows: Sequence[Row], folders: Sequence[Path], labels_folder: Path | None
+) -> tuple[list[Example], list[str]]:
+    """An example for each image that the rows name, and the rows' problems."""
+    examples: dict[Path, Example] = {}
+    label_owners: dict[Path, Path] = {}
+    problems = []
+    for row in map(_tidied, rows):
+        image = _find(row.image, folders) or folders[0] / row.image
+        labels = _find(f"{image.stem}.png", [labels_folder]) if labels_folder else None
+        example = Example(image, (), _SPLITS.get(row.split, ""), labels)
+        earlier = examples.get(image, example)
+        found = list(_row_problems(row, example, earlier))
+        if not found and image not in examples:
+            found = list(_file_problems(example))
+        if labels and label_owners.setdefault(labels, image) != image:
+            found.append(f"{labels} would be the labels of two images; rename one")
+        problems += [f"  {row.place}: {problem}" for problem in found]
+        captions = earlier.captions + row.captions
+        examples[image] = replace(earlier, captions=captions, split=earlier.split or example.split)
+    return list(examples.values()), problems
+
+
+def _tidied(row: Row) -> Row:
+    captions = filter(split_words, row.captions)  # RSICD has blanks
+    return replace(
+        row,
+        image=row.image.strip().replace("\\", "/"),
+        captions=tuple(normalize("NFC", caption) for caption in captions),
+        split=row.split.strip().lower(),
+    )
+
+
+def _images_folder(root: Path) -> Path:
+    """images/, or else what the public sets have in its place: imgs/, RSICD_images/, Images/."""
+    alike = [p for p in root.glob("*/") if p.name.lower().endswith(("images", "imgs"))]
+    return alike[0] if len(alike) == 1 else root / "images"
+
+
+def _find(name: str, folders: Sequence[Path]) -> Path | None:
+    # macOS stores an accent apart from its letter, and other systems together with it.
+    spellings = dict.fromkeys([name, normalize("NFC", name), normalize("NFD", name)])
+    paths = (folder / spelling for folder in folders for spelling in spellings)
+    return next(filter(os.path.isfile, paths), None)  # Path.is_file raises for a long name
 
 
 def _captions_file(path: Path) -> Path | None:
@@ -180,7 +213,7 @@ def _row_problems(row: Row, example: Example, earlier: Example) -> Iterator[str]
     if row.problem or not row.image:
         yield row.problem or "names no image"
         return
-    if row.split.strip().lower() not in _SPLITS:
+    if row.split not in _SPLITS:
         yield f"the split {row.split!r} is not train, val or test"
     if earlier.split and example.split not in ("", earlier.split):
         yield f"{row.image} is in both {earlier.split} and {example.split}"
@@ -191,7 +224,7 @@ def _row_problems(row: Row, example: Example, earlier: Example) -> Iterator[str]
 
 
 def _file_problems(example: Example) -> Iterator[str]:
-    if not example.image.is_file():
+    if not os.path.isfile(example.image):  # noqa: PTH113 - as in _find
         yield f"there is no {example.image} (--images names the folder of images)"
         return
     try:
@@ -218,8 +251,12 @@ def _with_splits(examples: Sequence[Example]) -> tuple[Example, ...]:
     whatever the seed or the order of the rows. A set with train but no val gives up a tenth.
     """
 
+    def lot(example: Example) -> tuple[bytes, Path]:
+        name = normalize("NFC", example.image.name)
+        return hashlib.sha256(os.fsencode(name)).digest(), example.image
+
     def draw(pool: Sequence[Example], names: Sequence[str]) -> dict[Path, str]:
-        ordered = sorted(pool, key=lambda e: hashlib.sha256(e.image.name.encode()).digest())
+        ordered = sorted(pool, key=lot)
         splits = [name for name in names for _ in range((len(pool) + 7) // 10)]
         return {example.image: split for example, split in zip(ordered, splits, strict=False)}
 

@@ -1,4 +1,5 @@
 import json
+from unicodedata import normalize
 
 import cv2
 import numpy as np
@@ -37,6 +38,9 @@ def folder(tmp_path):
         ("c.csv", f'image,caption\na.png,"{A}"\nb.png,{B}\na.png,{B}\n'),
         ("c.CSV", f"\ufeffsep=;\r\nImage ;Caption\r\na.png;{A}\r\nb.png;{B}\r\na.png;{B}\r\n;\r\n"),
         ("c.tsv", f"file\tcaption\tcaption\t\nimages\\a.png\t{A}\t{B}\t\nb.png\t{B}\t\t"),
+        ("c.csv", f"Tiles, 2026;;\n\nimage;caption 1;Caption_2\na.png;{A};{B}\n b.png ;{B};"),
+        ("c.csv", f"image|caption_id|caption\na.png|x1|{A}\na.png|x2|{B}\nb.png|x3|{B}"),
+        ("c.csv", normalize("NFD", f"image|caption\na.png|{A}\na.png|{B}\nb.png|{B}")),
     ],
 )
 def test_every_format_gives_the_same_examples(folder, name, text):
@@ -74,3 +78,45 @@ def test_a_drawn_split_does_not_depend_on_the_rows_order(folder):
     names = "abcdefghijklmnopqrst"
     assert splits(names) == splits(names[::-1])
     assert sorted(splits(names).values()) == ["test"] * 2 + ["train"] * 16 + ["val"] * 2
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ('a.png,"Big" road', "stray"),
+        ('a.png,"A road\nb.png,A road', "stray"),
+        ("a.png,\"['A road', 'A street']\"", "list in one cell"),
+        ("A very long caption " * 20 + ",a.png", "there is no"),
+    ],
+)
+def test_a_bad_row_is_placed_by_its_line_in_the_file(folder, row, cause):
+    (folder / "c.csv").write_text(f"sep=,\n\nimage,caption\nc.png,x\n{row}\n")
+    with pytest.raises(DatasetError, match=f"csv:\n  line 5: .*{cause}.*$"):
+        load_dataset(folder)
+
+
+@pytest.mark.parametrize(("stored", "listed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_an_accented_name_is_found_whichever_system_wrote_it(folder, stored, listed):
+    image = (folder / "images/a.png").rename(folder / normalize(stored, "café.png"))
+    (folder / "c.csv").write_bytes(normalize(listed, "image,caption\ncafé.png,x").encode())
+    assert load_dataset(folder).examples[0].image.samefile(image)
+
+
+@pytest.mark.parametrize("images", ["imgs", "RSICD_images", "flickr30k-images"])
+def test_the_public_sets_folders_of_images_are_found(folder, images):
+    (folder / "images").rename(folder / images)
+    (folder / "dataset_rsicd.json").write_text(json.dumps({"images": KARPATHY}))
+    assert load_dataset(folder).examples[0].image == folder / images / "a.png"
+
+
+def test_a_wrong_folder_of_images_is_not_reported_for_every_row(folder):
+    (folder / "c.csv").write_text("image,caption\n" + "".join(f"{n}.png,x\n" for n in range(2000)))
+    with pytest.raises(DatasetError, match=r"(?s)--images.*2,000 problems") as refusal:
+        load_dataset(folder)
+    assert len(str(refusal.value).splitlines()) == 5
+
+
+def test_json_lines_under_the_wrong_name_get_the_remedy(folder):
+    (folder / "c.json").write_text("\n".join(map(json.dumps, LINES)))
+    with pytest.raises(DatasetError, match=r"line 2.*name it \.jsonl"):
+        load_dataset(folder)
