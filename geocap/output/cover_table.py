@@ -1,7 +1,8 @@
 """Write the table of `cover` as CSV, or as a GeoPackage layer."""
 
 import json
-from datetime import date, datetime
+from collections.abc import Callable
+from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -11,7 +12,7 @@ import shapely
 
 from geocap.errors import SettingsError
 from geocap.output.geopackage import GEOMETRY_COLUMN, GeoPackage, Layer
-from geocap.output.spreadsheet import ENCODING, as_text
+from geocap.output.spreadsheet import ENCODING, write_rows
 
 # Enough of the layer's shape to tell an earlier one of geocap's from the user's own.
 COVER_LAYER = Layer("cover", None, {"zone_area_m2": float, "unmapped_m2": float})
@@ -57,10 +58,11 @@ def write_cover(table: Any, path: Path) -> None:
 
 def write_csv(table: Any, file: TextIO) -> None:
     fields = _fields(table)
-    for name, column in fields.items():
-        if _type_of(column) is str:
-            fields[name] = [text and as_text(text) for text in _stored(column, str)]
-    fields.rename(columns=as_text).to_csv(file, index=False)
+    columns = [
+        _converted(column, _text if _type_of(column) is str else lambda value: value)
+        for _, column in fields.items()
+    ]
+    write_rows(file, fields.columns, zip(*columns, strict=True))
 
 
 def _fields(table: Any) -> Any:
@@ -68,15 +70,21 @@ def _fields(table: Any) -> Any:
 
 
 def _type_of(column: Any) -> type:
-    return _FIELD_TYPES.get(pandas.api.types.infer_dtype(column), str)
+    kind = _FIELD_TYPES.get(pandas.api.types.infer_dtype(column), str)
+    # Unsigned keys, such as S2's cells, can be too large for SQLite's integers.
+    return str if kind is int and (column >= 2**63).any() else kind
 
 
 def _stored(column: Any, kind: type) -> list[Any]:
     """Values as SQLite takes them."""
     convert: Any = {str: _text, date: date.isoformat, datetime: _timestamp}.get(kind, kind)
+    return _converted(column, convert)
+
+
+def _converted(column: Any, convert: Callable[[Any], Any]) -> list[Any]:
     return [
         None if missing else convert(value)
-        for value, missing in zip(column, column.isna(), strict=True)
+        for value, missing in zip(column.array, column.isna(), strict=True)
     ]
 
 
@@ -89,4 +97,6 @@ def _text(value: Any) -> str:
 
 
 def _timestamp(value: datetime) -> str:
+    """A GeoPackage's times are in UTC. One with no zone is left as it is."""
+    value = value.astimezone(UTC) if value.tzinfo else value
     return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,4 +1,4 @@
-"""Write a GeoPackage as a stream of features.
+"""Write a GeoPackage as a stream of features, and read them back.
 
 GDAL creates the layers, so that the schema is its own. The rows go in through SQLite, because
 fiona would turn every vertex into Python objects.
@@ -7,8 +7,8 @@ fiona would turn every vertex into Python objects.
 import sqlite3
 import struct
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -20,18 +20,16 @@ from fiona._err import CPLE_BaseError
 from fiona.errors import FionaError
 from numpy.typing import NDArray
 
-from geocap import __version__
-from geocap.errors import VectorError
+from geocap.errors import OutputError
+from geocap.output.stamp import STAMP
 
-FORMAT_VERSION = 1
-FORMAT_TAG = "GEOCAP_FORMAT_VERSION"
-STAMP = {FORMAT_TAG: str(FORMAT_VERSION), "GEOCAP_VERSION": __version__}
 DESCRIPTION = "Made by geocap"  # marks the layers that --overwrite may replace
 STYLE_NAME = "geocap"
 GEOMETRY_COLUMN = "geom"
 
 Column = Sequence[Any] | NDArray[Any]
 
+_FEATURES_AT_ONCE = 500
 _HEADER = struct.Struct("<2sBBi4d")  # magic, version, flags, CRS, and min x, max x, min y, max y
 _LITTLE_ENDIAN_WITH_ENVELOPE = 0b11
 _STYLES_TABLE = """
@@ -113,7 +111,7 @@ class GeoPackage:
         envelopes = shapely.bounds(geometries)[:, [0, 2, 1, 3]].tolist()
         first_id = self._counts[layer] + 1
         self._database.executemany(
-            f"INSERT INTO {quoted(f'rtree_{layer}_{GEOMETRY_COLUMN}')} VALUES (?, ?, ?, ?, ?)",
+            f"INSERT INTO {_index(layer)} VALUES (?, ?, ?, ?, ?)",
             ((first_id + at, *envelopes[at]) for at in np.flatnonzero(present).tolist()),
         )
         if present.any():
@@ -131,19 +129,19 @@ class GeoPackage:
         ]
 
 
-def check_format(tags: Mapping[str, str]) -> None:
-    """Refuse a layer, by its metadata, that a later geocap wrote in a format unknown here."""
-    version = tags.get(FORMAT_TAG, "1")
-    if not version.isdecimal() or int(version) > FORMAT_VERSION:
-        raise VectorError(
-            f"This result has format version {version}, and this geocap reads up to "
-            f"{FORMAT_VERSION}. Upgrade geocap."
-        )
-
-
-def decode(blobs: Iterable[bytes]) -> Any:
-    """Shapely geometries from the binaries that `GeoPackage` wrote."""
-    return shapely.from_wkb([blob[_HEADER.size :] for blob in blobs])
+def read_features(
+    path: Path, layer: str, fields: Sequence[str], bounds: Sequence[float] | None = None
+) -> Iterator[tuple[Any, list[tuple[Any, ...]]]]:
+    """Geometries and rows, some at a time, of a layer that `GeoPackage` has just written."""
+    query = f"SELECT {', '.join(map(quoted, (GEOMETRY_COLUMN, *fields)))} FROM {quoted(layer)}"
+    if bounds:
+        query += f" JOIN {_index(layer)} ON id = fid"
+        query += " WHERE maxx >= ? AND maxy >= ? AND minx <= ? AND miny <= ?"
+    with closing(sqlite3.connect(path)) as database:
+        found = database.execute(query, bounds or ())
+        while rows := found.fetchmany(_FEATURES_AT_ONCE):
+            geometries = shapely.from_wkb([row[0][_HEADER.size :] for row in rows])
+            yield geometries, [row[1:] for row in rows]
 
 
 def store_style(database: sqlite3.Connection, layer: str, qml: str) -> None:
@@ -191,9 +189,18 @@ def writing() -> Iterator[None]:
     except (CPLE_BaseError, FionaError, RuntimeError) as error:
         # Its own words are pages of SQL, or about the state that the first failure left it in.
         raise OSError("GDAL could not finish the file") from error
+    except UnicodeEncodeError as error:
+        raise OutputError(
+            "GDAL cannot write to a path that is not UTF-8 text. Rename the output or its folder."
+        ) from error
+
+
+def _index(layer: str) -> str:
+    return quoted(f"rtree_{layer}_{GEOMETRY_COLUMN}")
 
 
 def _create_layer(path: Path, layer: Layer, tags: Mapping[str, str]) -> None:
     options = {"schema": layer.schema, "crs_wkt": layer.crs_wkt, "DESCRIPTION": DESCRIPTION}
+    options["VERSION"] = "1.2"  # GDAL 3.11 defaults to 1.4, whose index has other triggers
     with writing(), fiona.open(path, "w", driver="GPKG", layer=layer.name, **options) as created:
         created.update_tags(tags)

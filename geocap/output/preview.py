@@ -11,8 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 from PIL.PngImagePlugin import PngInfo
 
 from geocap.output.colours import noun_colour
-from geocap.output.geopackage import STAMP
 from geocap.output.raster import FAILED_COLOUR
+from geocap.output.stamp import STAMP
 from geocap.vector.labels import FAILED, NODATA, UNMAPPED, Labels
 
 SIDE_PX = 2000  # the longest side of all panels together

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from xml.etree.ElementTree import Element, ElementTree, SubElement, parse
 
 import rasterio
 from affine import Affine
@@ -16,7 +16,7 @@ from rasterio.windows import Window
 from geocap.errors import SettingsError
 from geocap.output.burn import burn
 from geocap.output.colours import noun_colour
-from geocap.output.geopackage import STAMP
+from geocap.output.stamp import STAMP
 from geocap.vector.labels import FAILED, NODATA, UNMAPPED
 
 MAX_PIXELS = 10**12  # beyond this the file's index of blocks alone is over 60 MB
@@ -114,8 +114,9 @@ def _steps(start: int, stop: int) -> range:
 
 def _write_class_names(path: Path, names: Mapping[int, str]) -> None:
     """GeoTIFF has no place for the names that QGIS shows; GDAL keeps them beside the file."""
-    root = Element("PAMDataset")
+    sidecar = Path(f"{path}.aux.xml")  # already holds the CRS, if GeoTIFF cannot express it
+    root = parse(sidecar).getroot() if sidecar.exists() else Element("PAMDataset")
     categories = SubElement(SubElement(root, "PAMRasterBand", band="1"), "CategoryNames")
     for label in range(max(names) + 1):
         SubElement(categories, "Category").text = names.get(label, "")
-    ElementTree(root).write(f"{path}.aux.xml", encoding="utf-8")
+    ElementTree(root).write(sidecar, encoding="utf-8")

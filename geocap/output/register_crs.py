@@ -1,8 +1,14 @@
 """Enter a layer's CRS in the user's GeoPackage (`main`), from the one built aside (`staged`)."""
 
 import sqlite3
+from typing import Any
 
 from geocap.output.geopackage import quoted
+
+_Row = dict[str, Any]  # of gpkg_spatial_ref_sys
+
+_WKT_2 = "definition_12_063"  # a column that only files with the WKT 2 extension have
+_UNDEFINED = "undefined"
 
 
 def register_crs(database: sqlite3.Connection, layer: str) -> None:
@@ -14,31 +20,43 @@ def register_crs(database: sqlite3.Connection, layer: str) -> None:
     if crs is None:
         return
     staged_id, column = crs
-    same = database.execute(
-        "SELECT old.srs_id FROM main.gpkg_spatial_ref_sys old, staged.gpkg_spatial_ref_sys new"
-        " WHERE new.srs_id = ? AND upper(old.organization) = upper(new.organization) AND iif("
-        "upper(new.organization) = 'NONE' AND new.srs_id > 0, old.definition = new.definition,"
-        " old.organization_coordsys_id = new.organization_coordsys_id)",
-        (staged_id,),
-    ).fetchone()
-    if same:
-        (srs_id,) = same
-    else:
-        taken = {one for (one,) in database.execute("SELECT srs_id FROM main.gpkg_spatial_ref_sys")}
-        srs_id = max(taken) + 1 if staged_id in taken else staged_id
-        _copy_crs(database, staged_id, srs_id)
+    ours, theirs = _crs_rows(database, "staged")[staged_id], _crs_rows(database, "main")
+    srs_id = next((key for key, row in theirs.items() if _identity(row) == _identity(ours)), None)
+    if srs_id is None:
+        srs_id = max(theirs) + 1 if staged_id in theirs else staged_id
+        _insert_crs(database, ours | {"srs_id": srs_id})
     if srs_id != staged_id:
         _renumber_crs(database, layer, column, srs_id)
 
 
-def _copy_crs(database: sqlite3.Connection, staged_id: int, srs_id: int) -> None:
-    found = database.execute(
-        "SELECT * FROM staged.gpkg_spatial_ref_sys WHERE srs_id = ?", (staged_id,)
+def _crs_rows(database: sqlite3.Connection, schema: str) -> dict[int, _Row]:
+    found = database.execute(f"SELECT * FROM {schema}.gpkg_spatial_ref_sys")
+    names = [column[0] for column in found.description]
+    rows = (dict(zip(names, values, strict=True)) for values in found)
+    return {row["srs_id"]: row for row in rows}
+
+
+def _wkt(row: _Row) -> str:
+    """Some CRSs, such as Equal Earth's, can be written only in WKT 2."""
+    return str(
+        row.get(_WKT_2, _UNDEFINED) if row["definition"] == _UNDEFINED else row["definition"]
     )
-    row = dict(zip((column[0] for column in found.description), found.fetchone(), strict=True))
-    described = database.execute("PRAGMA main.table_info(gpkg_spatial_ref_sys)")
-    defaults = {"definition_12_063": "undefined"}  # a column of the WKT 2 extension
-    values = [(defaults | row | {"srs_id": srs_id}).get(column[1]) for column in described]
+
+
+def _identity(row: _Row) -> tuple[object, ...]:
+    organization = row["organization"].upper()
+    is_custom = organization == "NONE" and row["srs_id"] > 0
+    code = _wkt(row) if is_custom else row["organization_coordsys_id"]
+    return organization, code, row.get("epoch")
+
+
+def _insert_crs(database: sqlite3.Connection, row: _Row) -> None:
+    names = [
+        column[1] for column in database.execute("PRAGMA main.table_info(gpkg_spatial_ref_sys)")
+    ]
+    if _WKT_2 not in names:  # GDAL reads either kind of WKT from the plain column
+        row = row | {"definition": _wkt(row)}
+    values = [({_WKT_2: _UNDEFINED} | row).get(name) for name in names]
     marks = ", ".join("?" * len(values))
     database.execute(f"INSERT INTO main.gpkg_spatial_ref_sys VALUES ({marks})", values)
 

@@ -165,6 +165,12 @@ def _create_as_staged(database: sqlite3.Connection, condition: str, name: str) -
 
 def _register(database: sqlite3.Connection, layer: str) -> None:
     """Copy the rows that describe the layer, under ids that are free in the user's file."""
+    # Identifiers are unique, and the user's copy of an earlier result keeps the original's.
+    database.execute(
+        "UPDATE staged.gpkg_contents SET identifier = NULL"
+        " WHERE identifier IN (SELECT identifier FROM main.gpkg_contents) AND table_name = ?",
+        (layer,),
+    )
     for registry in reversed(_REGISTRIES[2:]):
         if _has_table(database, registry, "staged"):
             database.execute(

@@ -79,23 +79,11 @@ def _caption_labels() -> Element:
     font = {"fontSize": "9", "fontWeight": "50", "namedStyle": "Regular", "textColor": "0,0,0,255"}
     text = SubElement(settings, "text-style", font, fieldName="caption")
     SubElement(text, "text-buffer", bufferDraw="1", bufferSize="0.8", bufferColor="255,255,255,255")
-    SubElement(
-        settings,
-        "text-format",
-        autoWrapLength="16",
-        useMaxLineLengthForAutoWrap="1",
-        multilineAlign="1",
-    )
+    wrapping = {"autoWrapLength": "16", "useMaxLineLengthForAutoWrap": "1"}
+    SubElement(settings, "text-format", wrapping, multilineAlign="1")
     SubElement(settings, "placement", placement="1", centroidInside="1", centroidWhole="1")
-    SubElement(
-        settings,
-        "rendering",
-        drawLabels="1",
-        scaleVisibility="1",
-        scaleMin="0",
-        scaleMax=str(_COARSEST_LABELLED_SCALE),
-        minFeatureSize=str(_LABELLED_TILE_MM),
-    )
+    scales = {"scaleVisibility": "1", "scaleMin": "0", "scaleMax": str(_COARSEST_LABELLED_SCALE)}
+    SubElement(settings, "rendering", scales, drawLabels="1", minFeatureSize=str(_LABELLED_TILE_MM))
     return labeling
 
 

@@ -1,6 +1,5 @@
 """The table of captions, written as a stream of rows."""
 
-import csv
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,8 @@ import shapely
 
 from geocap.errors import SettingsError
 from geocap.output import spreadsheet
-from geocap.output.geopackage import FORMAT_TAG, FORMAT_VERSION, GeoPackage, Layer
+from geocap.output.geopackage import GeoPackage, Layer
+from geocap.output.stamp import STAMP
 
 CAPTIONS = "captions"
 FOOTPRINT = "footprint"  # WKT in WGS 84, or None
@@ -72,12 +72,7 @@ def _write_jsonl(path: Path, _table: Table, rows: Iterable[Row]) -> None:
 def _write_csv(path: Path, table: Table, rows: Iterable[Row]) -> None:
     names = [*table.fields, FOOTPRINT]
     with path.open("w", encoding=spreadsheet.ENCODING, newline="") as file:
-        csv.writer(file).writerow(names)
-        # All text is quoted, or where the separator is a semicolon a name could start a new cell.
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        for row in rows:
-            cells = (row[name] for name in names)
-            writer.writerow(spreadsheet.as_text(c) if isinstance(c, str) else c for c in cells)
+        spreadsheet.write_rows(file, names, ([row[name] for name in names] for row in rows))
 
 
 def _write_geopackage(path: Path, table: Table, rows: Iterable[Row]) -> None:
@@ -99,7 +94,7 @@ def _write_parquet(path: Path, table: Table, rows: Iterable[Row]) -> None:
     }
     schema = pa.schema(
         [*((name, types[kind]) for name, kind in table.fields.items()), ("geometry", pa.binary())],
-        metadata={"geo": json.dumps(geo), FORMAT_TAG: str(FORMAT_VERSION), **table.metadata},
+        metadata={"geo": json.dumps(geo), **STAMP, **table.metadata},
     )
     with path.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
         for chunk in _chunks(rows):

@@ -17,11 +17,11 @@ from geocap.output.cover_table import COVER_LAYER, check_suffix, reserved_fields
 from geocap.output.publish import claim
 from geocap.pipeline.cover_areas import Areas, is_on_the_ground, zone_areas
 from geocap.pipeline.progress import ProgressCallback, Reporter
+from geocap.pipeline.settings import FilePath
 from geocap.pipeline.stored_result import StoredResult
-from geocap.vector.files import polygonal, vector_path
+from geocap.vector.files import vector_path
+from geocap.vector.polygons import polygonal
 from geocap.vector.zones import read_zones
-
-FilePath = str | os.PathLike[str]
 
 _DECIMALS = 4
 

@@ -11,9 +11,9 @@ from pyproj import CRS
 from geocap.errors import VectorError
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.stored_result import StoredLayer, StoredResult
-from geocap.vector.equal_area import EqualAreaPlane, Geometries
-from geocap.vector.files import polygonal
+from geocap.vector.equal_area import EqualAreaPlane
 from geocap.vector.overlay import Overlay
+from geocap.vector.polygons import Geometries, polygonal
 
 Areas = NDArray[np.float64]  # one for each zone
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from geocap.errors import SettingsError
 from geocap.output import formats
-from geocap.output.layers import MASKS, TILES, result_layers
+from geocap.output.layers import result_layers
 from geocap.output.publish import Output, claim
 from geocap.pipeline.settings import FilePath
 
@@ -58,8 +58,8 @@ class Outputs:
 
     def publish(self) -> None:
         if self.tiles:
-            formats.convert(self.package, MASKS, self.main.staged)
-            formats.convert(self.package, TILES, self.tiles.staged)
+            for layer, output in zip(self.main.layers, (self.main, self.tiles), strict=True):
+                formats.convert(self.package, layer, output.staged)
         outputs = [one for one in (self.main, self.tiles, self.raster, self.preview) if one]
         for output in outputs[1:]:
             output.check()  # so that a refusal comes before any file is replaced

@@ -13,8 +13,9 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
 from geocap.errors import VectorError
-from geocap.output.formats import tiles_path
-from geocap.output.geopackage import check_format
+from geocap.output.formats import GEOPACKAGE, tiles_path
+from geocap.output.layers import MASKS, TILES
+from geocap.output.stamp import read_tags
 from geocap.vector.files import gdal_address, vector_path
 
 _FEATURES_AT_ONCE = 10_000
@@ -38,8 +39,7 @@ class StoredLayer:
             info = pyogrio.read_info(
                 gdal_address(path), layer=name, force_feature_count=True, force_total_bounds=True
             )
-        tags = info["layer_metadata"] or {}
-        check_format(tags)
+        tags = read_tags(info["layer_metadata"] or {})
         if info["features"] and field not in info["fields"]:
             raise VectorError(f"{path} has no field {field}. Give a result of `geocap run`.")
         crs = CRS(info["crs"]) if info["crs"] else None
@@ -69,20 +69,20 @@ class StoredResult:
     @classmethod
     def open(cls, source: str | os.PathLike[str]) -> Self:
         path = vector_path(source)
-        if path.suffix.lower() == ".gpkg":
-            places = (path, "masks"), (path, "tiles")
-            return cls(StoredLayer.open(*places[0], "noun"), StoredLayer.open(*places[1], "error"))
+        if path.suffix.lower() == GEOPACKAGE:
+            masks = StoredLayer.open(path, MASKS, "noun")
+            return cls(masks, StoredLayer.open(path, TILES, "error"))
         masks = StoredLayer.open(path, None, "noun")
         return cls(masks, StoredLayer.open(tiles_path(path), None, "error"))
 
     @property
     def nouns(self) -> list[str]:
-        """Those that the run looked for, where the format can say."""
+        """Those that the run looked for, unless another program dropped the tags."""
         return list(json.loads(self.masks.tags.get("GEOCAP_NOUNS", "[]")))
 
     @property
     def nodata_m2(self) -> float:
-        """Ground within the scenes that had no imagery, where the format can say."""
+        """Ground within the scenes that had no imagery; NaN if that is not known."""
         return float(self.masks.tags.get("GEOCAP_NODATA_M2", "nan"))
 
 

@@ -11,9 +11,7 @@ from pyproj.crs import ProjectedCRS
 from pyproj.crs.coordinate_operation import LambertAzimuthalEqualAreaConversion
 
 from geocap.errors import VectorError
-from geocap.vector.files import polygonal
-
-Geometries = NDArray[np.object_]
+from geocap.vector.polygons import Geometries, polygonal
 
 # An edge that is straight in its own CRS is curved here, by 0.2 mm over this length.
 _LONGEST_EDGE_M = 100
@@ -29,6 +27,8 @@ class EqualAreaPlane:
     def around(cls, point: tuple[float, float], crs: CRS) -> Self:
         """`crs` must be tied to a globe. Its datum is kept, so that nothing shifts."""
         globe = crs.to_2d().geodetic_crs
+        if globe is not None and globe.is_derived:  # a rotated pole
+            globe = globe.source_crs
         longitude, latitude = Transformer.from_crs(crs, globe, always_xy=True).transform(*point)
         if not np.isfinite(longitude + latitude):
             raise VectorError(

@@ -8,11 +8,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-import numpy as np
-import shapely
-from numpy.typing import NDArray
-
 from geocap.errors import VectorError
+from geocap.vector.polygons import polygonal as polygonal
 
 _LAYER_MARK = "|layername="  # as QGIS writes it
 _POLYGON_KINDS = re.compile("Polygon|Surface|Unknown|Collection")
@@ -26,7 +23,11 @@ def vector_path(source: str | os.PathLike[str]) -> Path:
 
 def gdal_address(path: Path) -> str:
     """A local file's name for pyogrio, which would take a "!" or ";" in it for part of a URL."""
-    return f"/vsisubfile/0,{path}" if re.search("[!;]", str(path)) else str(path)
+    if not re.search("[!;]", str(path)):
+        return str(path)
+    if path.suffix.lower() == ".gpkg":  # through /vsi, SQLite would miss the write-ahead log
+        return 'GPKG:"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", str(path)))
+    return f"/vsisubfile/0,{path}"
 
 
 def read_areas(source: Any, read: Callable[[str, str], Any] | None = None) -> Any:
@@ -73,20 +74,6 @@ def read_layer(address: str, layer: str, **options: Any) -> Any:
 
     # "fix" closes the open rings that some programs write.
     return read_dataframe(address, layer=layer, on_invalid="fix", **options)
-
-
-def polygonal(geometries: Any) -> NDArray[np.object_]:
-    """The valid, flat, polygonal part of each geometry; an empty polygon where there is none."""
-    areas: NDArray[np.object_] = shapely.force_2d(np.array(geometries, dtype=object))
-    areas[shapely.is_missing(areas)] = shapely.Polygon()
-    broken = ~shapely.is_valid(areas)
-    areas[broken] = shapely.make_valid(areas[broken], method="structure", keep_collapsed=False)
-    kinds = (shapely.GeometryType.POLYGON, shapely.GeometryType.MULTIPOLYGON)
-    for place in np.flatnonzero(~np.isin(shapely.get_type_id(areas), kinds)):
-        parts = shapely.get_parts(areas[place])
-        parts = parts[shapely.area(parts) > 0]
-        areas[place] = shapely.union_all(polygonal(parts)) if len(parts) else shapely.Polygon()
-    return areas
 
 
 def _polygon_layer(path: Path, named: str) -> tuple[str, str]:

@@ -4,8 +4,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from geocap.vector.equal_area import Geometries
-from geocap.vector.files import polygonal
+from geocap.vector.polygons import Geometries, polygonal
 
 # An intersection takes as long as its two polygons are big, and one wood may meet 1,000 parcels.
 _MOST_VERTICES = 400

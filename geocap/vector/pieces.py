@@ -10,7 +10,7 @@ import shapely
 from numba import njit
 from numpy.typing import NDArray
 
-from geocap.vector.files import polygonal
+from geocap.vector.polygons import polygonal
 
 
 class TileCaption(NamedTuple):

@@ -30,8 +30,11 @@ def _with_fields(address: str, layer: str) -> Any:
             zones[name] = exact.astype("Int64").reindex(keys).array
         elif kind == "datetime64[D]":
             zones[name] = zones[name].dt.date
-    if info["fid_column"] not in ("", _PLUGIN_KEY, *zones.columns):
-        zones.insert(0, info["fid_column"], keys)
+    key = info["fid_column"]
+    if info["driver"] == "GeoJSON" and list(keys) != list(range(len(keys))):
+        key = "id"  # GDAL makes a field of the features' ids only if they are text
+    if key not in ("", _PLUGIN_KEY, *zones.columns):
+        zones.insert(0, key, keys)
     return zones
 
 

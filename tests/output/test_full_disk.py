@@ -32,7 +32,7 @@ def test_a_file_cut_short_is_an_error(package, suffix, share):
     write = (
         partial(write_raster, package, grid=grid, crs_wkt=WKT, nouns=["tree"], progress=max)
         if suffix == ".tif"
-        else partial(convert, package, "masks")
+        else partial(convert, package, result_layers(WKT)[0])
     )
     write(path=(whole := package.with_suffix(suffix)))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)

@@ -8,9 +8,9 @@ import pytest
 import shapely
 from pyproj import CRS
 
-from geocap.errors import OutputError, VectorError
+from geocap.errors import OutputError
 from geocap.output import replace_layers
-from geocap.output.geopackage import GeoPackage, Layer, check_format
+from geocap.output.geopackage import GeoPackage, Layer
 from geocap.output.publish import claim
 
 PARCELS = geopandas.GeoDataFrame({"owner": ["Ann"]}, geometry=[shapely.box(0, 0, 1, 1)], crs=2056)
@@ -70,9 +70,15 @@ def test_the_index_follows_later_edits_as_the_files_version_prescribes(out, vers
     assert set(geopandas.read_file(out, layer="masks", bbox=(49, 0, 60, 9)).noun) == {"car", "tree"}
 
 
-def test_two_custom_crss_do_not_take_each_others_id(out):
-    theirs, ours = (f"+proj=tmerc +lon_0={degrees} +ellps=GRS80" for degrees in (3.3, 4.4))
-    PARCELS.set_crs(theirs, allow_override=True).to_file(out, layer="parcels")
+@pytest.mark.parametrize(  # Equal Earth has no WKT 1
+    "projections", [("tmerc", "tmerc"), ("tmerc", "eqearth"), ("eqearth", "eqearth")]
+)
+def test_two_custom_crss_do_not_take_each_others_id(out, projections):
+    theirs, ours = (
+        f"+proj={name} +lon_0={degrees} +datum=WGS84"
+        for name, degrees in zip(projections, (3.3, 4.4), strict=True)
+    )
+    PARCELS.set_crs(theirs, allow_override=True).to_file(out, layer="parcels", engine="fiona")
     publish(out, ["tree"], ours)
     for layer, crs in (("parcels", theirs), ("masks", ours)):
         assert geopandas.read_file(out, layer=layer).crs.equals(crs)
@@ -80,6 +86,17 @@ def test_two_custom_crss_do_not_take_each_others_id(out):
         out, "SELECT srs_id, geom FROM masks, gpkg_contents WHERE table_name = 'masks'"
     )
     assert int.from_bytes(blob[4:8], "little") == srs_id
+
+
+def test_a_renamed_copy_of_an_earlier_result_is_not_in_the_way(out):
+    PARCELS.to_file(out, layer="last_year", IDENTIFIER="masks")
+    publish(out, ["tree"])
+    assert query(out, "SELECT owner, noun FROM last_year, masks") == [("Ann", "tree")]
+
+
+def test_a_path_that_gdal_cannot_take_is_named(tmp_path):
+    with pytest.raises(OutputError, match="not UTF-8"):
+        publish(tmp_path / "caf\udce9.gpkg", ["tree"])
 
 
 def test_a_file_held_open_in_wal_mode_stays_sound(out):
@@ -156,9 +173,3 @@ def test_a_file_that_appears_during_the_work_is_not_replaced(out):
         out.write_text("theirs")
         output.publish()
     assert out.read_text() == "theirs"
-
-
-def test_a_newer_format_is_refused():
-    check_format({"GEOCAP_FORMAT_VERSION": "1"})
-    with pytest.raises(VectorError, match="Upgrade"):
-        check_format({"GEOCAP_FORMAT_VERSION": "2"})

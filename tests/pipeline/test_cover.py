@@ -2,6 +2,8 @@ import csv
 import datetime
 import io
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import geopandas
@@ -142,6 +144,7 @@ def awkward(zones, tmp_path):
     zones["=total"] = pandas.array([2**53 + 1, None], dtype="Int64")
     zones["surveyed"] = [datetime.date(2024, 2, 1), None]
     zones["parcel"] = [41, 97]
+    zones["slope"] = np.float32([0.1, 2])
     path = tmp_path / "zones.gpkg"
     zones.to_file(path, FID="parcel", use_arrow=True)
     return path
@@ -154,7 +157,7 @@ def test_a_csv_keeps_the_zones_fields_and_runs_no_formula(result, awkward, tmp_p
     wanted = ["41", '\'=HYPERLINK("x")', "-1.5", "9007199254740993", "2024-02-01"]
     assert [first[name] for name in own] == wanted
     assert [second[name] for name in own] == ["97", "007", "2.0", "", ""]
-    assert float(first["tree_m2"]) == pytest.approx(400)
+    assert float(first["tree_m2"]) == pytest.approx(400) and first["slope"] == "0.1"
 
 
 def test_a_geopackage_keeps_the_fields_types_and_its_other_layers(result, awkward, zones, tmp_path):
@@ -169,6 +172,31 @@ def test_a_geopackage_keeps_the_fields_types_and_its_other_layers(result, awkwar
         row = database.execute('SELECT parcel, name, "=total", surveyed FROM cover').fetchone()
     assert row == (41, '=HYPERLINK("x")', 2**53 + 1, "2024-02-01")
     assert_the_two_zones(geopandas.read_file(out, layer="cover"))
+
+
+def test_a_geopackage_takes_times_in_utc_and_keys_of_any_size(result, zones, tmp_path):
+    zones["seen"] = pandas.Timestamp("2024-02-01T10:00+02:00")
+    zones["cell"] = np.uint64([2**63 + 1, 7])
+    geocap.cover(result, zones, tmp_path / "out.gpkg")
+    with closing(sqlite3.connect(tmp_path / "out.gpkg")) as database:
+        row = database.execute("SELECT seen, cell FROM cover").fetchone()
+    assert row == ("2024-02-01T08:00:00.000Z", "9223372036854775809")
+
+
+def test_edits_that_an_open_program_has_saved_are_counted(result):
+    odd = result.rename(result.with_name("trees!.gpkg"))
+    with closing(sqlite3.connect(odd, isolation_level=None)) as other:
+        other.executescript("PRAGMA journal_mode = WAL; DELETE FROM masks WHERE noun = 'tree'")
+        script = f"import geocap; print(geocap.cover({str(odd)!r}).tree_m2[0])"
+        assert float(subprocess.check_output([sys.executable, "-c", script])) == 0
+
+
+def test_a_result_with_a_rotated_pole_is_measured(tmp_path):
+    rotated = "+proj=ob_tran +o_proj=longlat +o_lat_p=40 +o_lon_p=0 +lon_0=10 +R=6371000"
+    square = shapely.box(0, 0, 0.001, 0.001)
+    result = write_result(tmp_path / "r.gpkg", {square: "tree"}, {square: None}, rotated)
+    side_m = 6_371_000 * np.radians(0.001)
+    assert geocap.cover(result).tree_m2[0] == pytest.approx(side_m**2, rel=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:'crs' was not provided")

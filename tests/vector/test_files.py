@@ -1,3 +1,4 @@
+import json
 import zipfile
 
 import geopandas
@@ -5,7 +6,8 @@ import pytest
 import shapely
 
 from geocap.errors import VectorError
-from geocap.vector.files import polygonal, read_areas
+from geocap.vector.files import read_areas
+from geocap.vector.polygons import polygonal
 from geocap.vector.zones import read_zones
 
 SQUARE = geopandas.GeoDataFrame(geometry=[shapely.box(1, 1, 2, 2)], crs=4326)
@@ -64,6 +66,11 @@ def test_fields_in_the_wrong_encoding_matter_only_to_zones(tmp_path):
     assert len(read_areas(tmp_path / "a.shp")) == 1
     with pytest.raises(VectorError, match=r"not UTF-8.*\.cpg"):
         read_zones(tmp_path / "a.shp")
+
+
+def test_the_numeric_ids_of_geojson_features_are_a_field(tmp_path):
+    (tmp_path / "a.geojson").write_text(json.dumps(SQUARE.__geo_interface__).replace('"0"', "77"))
+    assert read_zones(tmp_path / "a.geojson").id.tolist() == [77]
 
 
 @pytest.mark.filterwarnings("error")
