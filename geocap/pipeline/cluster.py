@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -63,11 +63,11 @@ class Cluster:
         staffed_at = time.monotonic()
         while time.monotonic() - staffed_at < WORKER_TIMEOUT_S:
             with self._explaining():
-                try:
-                    return future.result(timeout=_POLL_S)
-                except TimeoutError:
-                    if future.status == "error":
-                        raise
+                if future.done():  # Dask's timeout covers the download too, which may be slow
+                    return future.result(timeout=WORKER_TIMEOUT_S)
+                with suppress(TimeoutError):
+                    future.exception(timeout=_POLL_S)
+                    continue
             if self._count_threads():
                 staffed_at = time.monotonic()
         raise ClusterError(
@@ -122,11 +122,17 @@ def connect(address: str, model: "Model", settings: JobSettings) -> Iterator[Clu
                 f"The Dask cluster cannot load geocap ({error}). Install geocap {__version__} "
                 "for the scheduler and every worker."
             ) from error
+        except OSError as error:
+            raise ClusterError(
+                f"The model did not reach every Dask worker ({error}). Check the workers, and run "
+                "the same command again."
+            ) from error
         try:
             yield Cluster(client, name)
         finally:
             if client.status == "running":
-                client.unregister_worker_plugin(name)
+                with suppress(OSError):  # a worker has just died, which must not fail a whole run
+                    client.unregister_worker_plugin(name)
 
 
 @contextmanager

@@ -1,14 +1,17 @@
 import os
 import signal
 import socket
+import time
 
 import pytest
 from distributed import Client, LocalCluster
+from distributed.comm.core import CommClosedError
 from geopandas.testing import assert_geodataframe_equal
 
 import geocap
 from geocap.errors import ClusterError
 from geocap.pipeline import cluster
+from geocap.pipeline.settings import JobSettings
 
 
 def test_a_cluster_gives_the_same_result_though_a_worker_is_killed(samples, model):
@@ -31,6 +34,39 @@ def test_a_cluster_gives_the_same_result_though_a_worker_is_killed(samples, mode
     assert not victims
     for one, other in zip(local, remote, strict=True):
         assert_geodataframe_equal(one, other)
+
+
+class SlowToSend:
+    def __reduce__(self):
+        time.sleep(0.3)
+        return str, ("arrived",)
+
+
+def test_a_result_may_take_longer_to_arrive_than_one_poll(monkeypatch):
+    monkeypatch.setattr(cluster, "_POLL_S", 0.05)
+    monkeypatch.setattr(cluster, "_work", lambda *_: SlowToSend())
+    with (
+        LocalCluster(
+            n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+        ) as workers,
+        Client(workers, set_as_default=False) as client,
+    ):
+        assert cluster.Cluster(client, "model").start(max, None)() == "arrived"
+
+
+def test_a_worker_that_dies_at_the_end_does_not_fail_the_run(model, monkeypatch):
+    def lose_a_worker(_client, name):
+        lost.append(name)
+        raise CommClosedError
+
+    lost = []
+    monkeypatch.setattr(Client, "unregister_worker_plugin", lose_a_worker)
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty,
+        cluster.connect(empty.scheduler_address, model, JobSettings()),
+    ):
+        pass
+    assert len(lost) == 1
 
 
 def test_a_missing_scheduler_is_named(samples, model, monkeypatch):
