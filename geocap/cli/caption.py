@@ -7,6 +7,7 @@ import click
 
 from geocap.cli import options
 from geocap.cli.messages import PARTLY_FAILED, reporting
+from geocap.cli.startup import heavy_imports
 
 
 @click.command(short_help="Images, folders and archives of tiles to a table.")
@@ -45,8 +46,9 @@ def command(
       geocap caption tiles.zip --out captions.csv
       geocap caption city.mbtiles --zoom 18 --out captions.gpkg
     """
-    from geocap.output.table import write_json_lines
-    from geocap.pipeline.caption_job import CaptionJob, CaptionSettings
+    with heavy_imports():
+        from geocap.output.table import write_json_lines
+        from geocap.pipeline.caption_job import CaptionJob, CaptionSettings
 
     settings = CaptionSettings(**options.chosen(given))
     with reporting(quiet, progress) as reporter:

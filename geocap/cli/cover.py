@@ -1,4 +1,4 @@
-"""`geocap cover`"""
+"""`geocap cover`."""
 
 import io
 
@@ -6,6 +6,7 @@ import click
 
 from geocap.cli.messages import reporting
 from geocap.cli.options import overwrite_option, progress_option, quiet_option
+from geocap.cli.startup import heavy_imports
 
 
 @click.command()
@@ -42,8 +43,9 @@ def command(
       geocap cover masks.gpkg --zones parcels.shp --out cover.csv
       geocap cover masks.gpkg
     """
-    from geocap.output.cover_table import write_csv
-    from geocap.pipeline.cover import cover
+    with heavy_imports():
+        from geocap.output.cover_table import write_csv
+        from geocap.pipeline.cover import cover
 
     with reporting(quiet, progress) as reporter:
         table = cover(

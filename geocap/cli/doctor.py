@@ -1,8 +1,9 @@
-"""`geocap doctor`"""
+"""`geocap doctor`."""
 
 import click
 
 from geocap.cli.options import backbone_option, device_option, model_option
+from geocap.cli.startup import heavy_imports
 from geocap.errors import GeocapError
 
 
@@ -20,7 +21,8 @@ def command(model: str | None, backbone: str | None, device: str) -> None:
     Example:
       geocap doctor --device cuda
     """
-    from geocap.pipeline.diagnosis import diagnose
+    with heavy_imports():
+        from geocap.pipeline.diagnosis import diagnose
 
     problems = []
     for finding in diagnose(model, backbone, device):

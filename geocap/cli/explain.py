@@ -6,14 +6,15 @@ import click
 
 from geocap.cli import options
 from geocap.cli.messages import reporting
+from geocap.cli.startup import heavy_imports
 
 
-@click.command("explain", short_help="Show where each word of a caption looked.")
+@click.command(short_help="Show where each word of a caption looked.")
 @click.argument("image")
 @click.option("--out", "-o", metavar="FILE", required=True, help="The .png or .html to write.")
 @click.option("--at", metavar="X,Y", help="A point in a scene, whose tile is explained.")
 @click.option("--at-crs", metavar="CRS", help="The CRS of --at.  [default: the scene's]")
-@click.option("--masks", type=click.Choice(["grounded", "decoder"]), help="As for `geocap run`.")
+@options.masks_option
 @options.imagery_options
 @options.model_options
 @options.overwrite_option
@@ -29,7 +30,8 @@ def command(image: str, out: str, quiet: bool, progress: str, **given: Any) -> N
       geocap explain tile.jpg --out tile.png
       geocap explain scene.tif --at 541030,4977950 --out tile.html
     """
-    from geocap.pipeline.explain import explain
+    with heavy_imports():
+        from geocap.pipeline.explain import explain
 
     with reporting(quiet, progress) as reporter:
         explanation = explain(image, out, **options.chosen(given))

@@ -66,6 +66,18 @@ tile_size_option = click.option(
     metavar="SIZE",
     help="A tile's side, as 80m or as 256px of the scene.  [default: from the resolution]",
 )
+nouns_option = click.option(
+    "--nouns",
+    metavar="all|caption|LIST",
+    help="Map every noun, those that each tile's caption names, or a list such as road,water.  "
+    "[default: all]",
+)
+masks_option = click.option(
+    "--masks",
+    type=click.Choice(["grounded", "decoder"]),
+    help="Noun attention, or the paper's binarized attention, which finds only the caption's "
+    "nouns.  [default: grounded]",
+)
 scheduler_option = click.option(
     "--scheduler",
     metavar="ADDRESS",

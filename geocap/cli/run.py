@@ -7,6 +7,7 @@ import click
 
 from geocap.cli import options
 from geocap.cli.messages import PARTLY_FAILED, reporting
+from geocap.cli.startup import heavy_imports
 
 
 class _Command(click.Command):
@@ -27,18 +28,8 @@ def _is_number(text: str) -> bool:
 @click.command(cls=_Command, short_help="Scenes to polygons and captions.")
 @click.argument("scenes", metavar="SCENE...", nargs=-1, required=True)
 @click.option("--out", "-o", metavar="FILE", help="The .gpkg, .fgb or .geojson to write.")
-@click.option(
-    "--nouns",
-    metavar="all|caption|LIST",
-    help="Map every noun, those that each tile's caption names, or a list such as road,water.  "
-    "[default: all]",
-)
-@click.option(
-    "--masks",
-    type=click.Choice(["grounded", "decoder"]),
-    help="Noun attention, or the paper's binarized attention, which implies --nouns caption.  "
-    "[default: grounded]",
-)
+@options.nouns_option
+@options.masks_option
 @click.option("--bounds", metavar="XMIN,YMIN,XMAX,YMAX", help="Map only this, in the scene's CRS.")
 @click.option("--aoi", metavar="FILE", help="Map only inside these polygons, in any CRS.")
 @click.option(
@@ -87,9 +78,10 @@ def command(
     if out is None and not dry_run:
         raise click.UsageError("Name the output, as in --out masks.gpkg.")
 
-    from geocap.pipeline.destinations import Destinations
-    from geocap.pipeline.mapping import prepare
-    from geocap.pipeline.settings import RunSettings
+    with heavy_imports():
+        from geocap.pipeline.destinations import Destinations
+        from geocap.pipeline.mapping import prepare
+        from geocap.pipeline.settings import RunSettings
 
     settings = RunSettings(**options.chosen(given))
     destinations = Destinations.of(out, raster, preview)

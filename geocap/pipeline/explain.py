@@ -20,14 +20,14 @@ from geocap.output.explanation import Explanation
 from geocap.output.explanation_figure import write_figure
 from geocap.output.explanation_page import write_page
 from geocap.output.publish import claim
-from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings, coordinates
+from geocap.pipeline.caption_rows import LEAST_COVER
+from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings, MaskSettings, coordinates
 from geocap.pipeline.tiles import cut_tile
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
 
 _WRITERS = {".png": write_figure, ".html": write_page, ".htm": write_page}
-_MIN_SHARE = 0.001  # of the tile, for a noun to be shown
 
 
 class _Tile(NamedTuple):
@@ -56,7 +56,7 @@ def explain(
         masks: Noun attention, or "decoder" for the paper's binarized attention.
         settings: The options of `geocap explain`, with underscores.
     """
-    checked = JobSettings(**settings)
+    checked = MaskSettings(masks=masks, **settings)
     point = _point(at, at_crs)
     write = _WRITERS.get(Path(out).suffix.lower()) if out else None
     if out and not write:
@@ -99,7 +99,7 @@ def _explain(tile: _Tile, model: "Model", beam: int | None, masks: MaskSource) -
     winners = np.argmax(planes, 0)
     found = {noun: (winners == plane) & valid for plane, noun in enumerate(model.nouns)}
     ranked = sorted(found, key=lambda noun: -found[noun].sum())
-    shown = {noun: found[noun] for noun in ranked if found[noun].mean() >= _MIN_SHARE}
+    shown = {noun: found[noun] for noun in ranked if found[noun].mean() >= LEAST_COVER}
     return Explanation(name, rgb, reading.captions, reading.regions, shown)
 
 

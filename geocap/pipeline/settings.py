@@ -51,11 +51,22 @@ class JobSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunSettings(JobSettings):
+class MaskSettings(JobSettings):
+    """The settings of `explain`."""
+
+    masks: MaskSource = "grounded"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.masks not in get_args(MaskSource):
+            raise SettingsError(f"--masks must be grounded or decoder, not {self.masks!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(MaskSettings):
     """The settings of `run`."""
 
     nouns: str | Sequence[str] | None = None
-    masks: MaskSource = "grounded"
     bounds: str | Sequence[float] | None = None
     aoi: Any = None  # a vector file's path, a GeoDataFrame or a GeoSeries
     min_area: float | None = None  # square metres
@@ -63,8 +74,6 @@ class RunSettings(JobSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.masks not in get_args(MaskSource):
-            raise SettingsError(f"--masks must be grounded or decoder, not {self.masks!r}.")
         for name, size in (("min-area", self.min_area), ("simplify", self.simplify)):
             if size is not None and not (isinstance(size, Real) and 0 <= float(size) < math.inf):
                 raise SettingsError(f"--{name} must be a number, 0 or more, not {size!r}.")

@@ -83,3 +83,8 @@ def test_pointing_at_a_word_lights_its_attention_and_mask(model, samples, tmp_pa
         assert seen["masks"] == [name for name in explanation.masks if name == noun]
         assert seen["dark"] == pytest.approx(209 * (1 - looks[regions] / looks.max()), abs=1.5)
     assert any(seen["masks"] for seen in report["seen"])
+
+
+def test_an_unknown_kind_of_mask_is_refused(model, samples):
+    with pytest.raises(SettingsError, match="grounded or decoder"):
+        geocap.explain(samples / "tiles/road.jpg", masks="Decoder", model=model)
