@@ -57,10 +57,21 @@ def same_crs(a: str | None, b: str | None) -> bool:
 
 @lru_cache(maxsize=64)
 def full_turn(wkt: str | None) -> float | None:
-    """360 for a CRS in degrees, 400 for one in grads, and None if x is not a longitude."""
-    if wkt is None or not _crs(wkt).is_geographic:
+    """How far x goes once round the Earth; None unless it is in proportion to longitude.
+
+    That is 360 in degrees, 400 in grads, and the equator's length in Web Mercator.
+    """
+    if wkt is None or not is_on_ground(wkt):
         return None
-    return round(math.tau / _crs(wkt).axis_info[0].unit_conversion_factor, 9)
+    if _crs(wkt).is_geographic:
+        return round(math.tau / _crs(wkt).axis_info[0].unit_conversion_factor, 9)
+    geographic = geographic_crs(wkt)
+    places = np.array([[11.0, 0], [11, 45], [-101, -30]])
+    starts, ends = (convert(places + np.array([east, 0]), geographic, wkt) for east in (0, 1))
+    steps = np.abs(ends - starts)[:, 0]
+    if not np.allclose(steps, steps[0], rtol=1e-9):
+        return None
+    return float(steps[0]) * (full_turn(geographic) or 360)
 
 
 @lru_cache(maxsize=64)
@@ -83,7 +94,7 @@ def _transformer(source: str, target: str) -> pyproj.Transformer:
 
 
 def near_longitude(points: Points, x: float, crs: str | None) -> Points:
-    """Move longitudes by whole turns to lie near x, so that nothing tears at 180 degrees."""
+    """Move points by whole turns to lie near x, so that nothing tears at 180 degrees."""
     turn = full_turn(crs)
     if turn is None:
         return points

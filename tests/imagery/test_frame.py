@@ -109,9 +109,19 @@ def test_areas_are_geodesic(write, mosaic_of, photo, crs, transform, tile_size):
     assert frame.area_m2([shape])[0] == pytest.approx(expected, rel=1e-3)
 
 
-def test_nothing_tears_at_the_antimeridian(write, read, photo):
-    transform = Affine(0.5, 0, 819_350, 0, -0.5, 8_118_100)  # UTM 60S, on Taveuni
-    frame = read(write(photo(), crs="EPSG:32760", transform=transform)).mosaic.frame
+@pytest.mark.parametrize(
+    ("crs", "left", "top"),
+    [  # on Taveuni
+        ("EPSG:32760", 819_350, 8_118_100),
+        ("EPSG:3857", 20_037_450, -1_920_000),
+        ("EPSG:3857", -20_037_600, -1_920_000),
+        ("EPSG:3395", 20_037_300, -1_920_000),
+        ("EPSG:4087", 20_037_450, -1_890_000),
+    ],
+)
+def test_nothing_tears_at_the_antimeridian(write, read, photo, crs, left, top):
+    transform = Affine(0.5, 0, left, 0, -0.5, top)
+    frame = read(write(photo(), crs=crs, transform=transform)).mosaic.frame
     wgs84 = pyproj.CRS(4326).to_wkt()
     (outline,) = frame.to_crs([shapely.box(0, 0, frame.width, frame.height)], wgs84)
     west, _, east, _ = outline.bounds
@@ -121,6 +131,15 @@ def test_nothing_tears_at_the_antimeridian(write, read, photo):
     parts = frame.from_crs(halves, wgs84) & shapely.box(0, 0, frame.width, frame.height)
     assert shapely.area(parts).min() > 0
     assert shapely.area(parts).sum() == pytest.approx(frame.width * frame.height, rel=1e-4)
+
+
+def test_web_mercator_sheets_join_across_the_antimeridian(write, read, photo):
+    edge = 6_378_137 * np.pi
+    sheets = [
+        write(half, f"{left}.tif", crs="EPSG:3857", transform=Affine(0.5, 0, left, 0, -0.5, 200))
+        for half, left in zip(np.split(photo(), 2, axis=2), (edge - 120, -edge), strict=True)
+    ]
+    assert np.array_equal(read(sheets).planes, photo())
 
 
 def test_control_points_on_both_sides_of_the_antimeridian(write, read, photo):
