@@ -115,13 +115,16 @@ def _place(dataset: Any, source: Source, options: ReadOptions, files: list[Path]
     def sidecar(ending: str) -> bytes | None:
         on_disk = files and source.address
         if on_disk and (path := find_sidecar(files[0].with_name(files[0].stem + ending))):
-            files.append(path)
+            files.extend({path}.difference(files))
             return path.read_bytes()
         return dict(source.sidecars).get(ending)
 
     placement = read_placement(dataset)
-    worlds = filter(None, map(sidecar, world_endings(PurePath(source.name).suffix)))
-    if not placement.located and (world := next(worlds, None)):
+    endings = world_endings(PurePath(source.name).suffix)
+    if placement.located:  # then only a world file that GDAL has read matters
+        listed = [file.lower() for file in dataset.files[1:]]
+        endings = tuple(end for end in endings if any(file.endswith(end) for file in listed))
+    if world := next(filter(None, map(sidecar, endings)), None):
         placement = with_world_file(placement, world, source.name)
     if placement.located and placement.crs is None and (prj := sidecar(PRJ)):
         placement = with_prj(placement, prj)
