@@ -1,6 +1,7 @@
 """Opening imagery with GDAL: in bounded memory, alert to damage, and without repeating secrets."""
 
 import logging
+import math
 import os
 import re
 import threading
@@ -78,32 +79,43 @@ class _Reading(logging.Filter):
     def __init__(self) -> None:
         super().__init__()
         self._readers = 0
-        self._cache_before = 0
+        self._undo = ExitStack()
+        self._least_shown: dict[str, float] = {}  # by logger, the level that its user chose
         self.thread = threading.local()
 
     def __enter__(self) -> None:
         with _lock:
             if not self._readers:
-                self._cache_before = get_gdal_config("GDAL_CACHEMAX")
+                before = get_gdal_config("GDAL_CACHEMAX")
+                self._undo.callback(set_gdal_config, "GDAL_CACHEMAX", before)
                 set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)
                 for name in _GDAL_LOGGERS:
-                    logging.getLogger(name).addFilter(self)
+                    self._watch(logging.getLogger(name))
             self._readers += 1
 
     def __exit__(self, *_: object) -> None:
         with _lock:
             self._readers -= 1
             if not self._readers:
-                set_gdal_config("GDAL_CACHEMAX", self._cache_before)
-                for name in _GDAL_LOGGERS:
-                    logging.getLogger(name).removeFilter(self)
+                self._undo.close()
+
+    def _watch(self, logger: logging.Logger) -> None:
+        """See its warnings even if the program has silenced it, and leave it silent."""
+        self._least_shown[logger.name] = math.inf if logger.disabled else logger.getEffectiveLevel()
+        logger.addFilter(self)
+        self._undo.callback(logger.removeFilter, self)
+        if not logger.isEnabledFor(logging.WARNING):
+            self._undo.callback(logger.setLevel, logger.level)
+            self._undo.callback(setattr, logger, "disabled", logger.disabled)
+            logger.setLevel(logging.WARNING)
+            logger.disabled = False
 
     def filter(self, record: logging.LogRecord) -> bool:
         text = record.getMessage()
         if damage := _DAMAGE.search(text):
             self.thread.damage = damage[0]
         record.msg, record.args = without_secrets(text), ()
-        return True
+        return record.levelno >= self._least_shown[record.name]
 
 
 _reading = _Reading()

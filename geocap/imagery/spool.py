@@ -42,6 +42,9 @@ class _Cells:
         self._file = tempfile.TemporaryFile(buffering=0, prefix="geocap-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
+    def __contains__(self, cell: _Cell) -> bool:
+        return cell in self._slots
+
     def get(self, cell: _Cell) -> _Words | None:
         with self._lock:
             if cell not in self._slots:
@@ -109,25 +112,33 @@ class Spool:
             cells = self._cells = self._cells or _Cells(self._capacity)
         down = range(rows.start // _TALL, rows[-1] // _TALL + 1)
         across = range(columns.start // _WIDE, columns[-1] // _WIDE + 1)
+        # Neighbouring windows want the same strips. Their threads share them out, not queue.
+        if not decoder.level.sheet.storage.sequential:
+            for cell in product([sheet], down, across):
+                if cell not in cells:
+                    self._decode_around(cell, decoder, cells, wait=False)
         words = np.empty((len(down), _TALL, len(across), _WIDE), np.uint32)
         for (i, row), (j, column) in product(enumerate(down), enumerate(across)):
             cell = sheet, row, column
             while (found := cells.get(cell)) is None:
-                self._decode_around(cell, decoder, cells)
+                self._decode_around(cell, decoder, cells, wait=True)
             words[i, :, j] = found
         top, left = rows.start % _TALL, columns.start % _WIDE
         pixels = words.view(np.uint8).reshape(len(down) * _TALL, -1, 4)
         window = pixels[top : top + len(rows), left : left + len(columns)]
         return Patch(window, self._errors.get(sheet))
 
-    def _decode_around(self, cell: _Cell, decoder: Decoder, cells: _Cells) -> None:
+    def _decode_around(self, cell: _Cell, decoder: Decoder, cells: _Cells, *, wait: bool) -> None:
         (sheet, row, column), level = cell, decoder.level
         storage = level.sheet.storage
         down, across = _unit(level, self._capacity)
         top, left = row // down * down, column // across * across
         unit = (sheet,) if storage.sequential else (sheet, top, left)
-        with self._decoding[hash(unit) % len(self._decoding)], ExitStack() as stack:
-            if cells.get(cell) is not None:  # another thread has just done it
+        lock = self._decoding[hash(unit) % len(self._decoding)]
+        if not wait and lock.locked():
+            return
+        with lock, ExitStack() as stack:
+            if cell in cells:  # another thread has just done it
                 return
             if storage.sequential:
                 with _lock:

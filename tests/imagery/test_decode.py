@@ -1,4 +1,6 @@
+import logging
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -39,6 +41,21 @@ def test_one_bad_block_loses_only_itself(write, read, photo, compress, part):
     assert np.array_equal(result.rgb[~expected], sound.rgb[~expected])
     assert str(path) in result.errors[0]
     assert not result.mosaic.read(0, 0, 180, 400).errors
+
+
+@pytest.mark.parametrize(("setting", "value"), [("level", logging.ERROR), ("disabled", True)])
+def test_damage_is_noticed_by_a_program_that_silences_rasterio(
+    write, read, photo, monkeypatch, caplog, setting, value
+):
+    path = write(photo(), tiled=True, blockxsize=64, blockysize=64, compress="jpeg")
+    spoil_block(path, 3, 2, 0.5)
+    loggers = [logging.getLogger(name) for name in ("rasterio._env", "rasterio._err")]
+    for logger in loggers:
+        monkeypatch.setattr(logger, setting, value)
+        logger.setLevel(logger.level)  # clears logging's cache
+    assert read(path).failed.sum() == 64 * 64
+    assert not caplog.records
+    assert [getattr(logger, setting) for logger in loggers] == [value, value]
 
 
 def test_a_bad_strip_of_fine_16_bit_imagery_is_recorded(write, read, photo):
@@ -102,6 +119,26 @@ def test_a_file_stored_in_rows_is_decoded_once(write, mosaic_of, photo, monkeypa
         expected = dataset.read().transpose(1, 2, 0)
     assert np.array_equal(np.vstack([np.hstack(row) for row in blocks]), expected)
     assert decoded == list(range(1000))
+
+
+def test_threads_that_want_the_same_strips_decode_them_side_by_side(
+    write, mosaic_of, photo, monkeypatch
+):
+    pixels = photo(700, 3200)
+    mosaic = mosaic_of(write(pixels))
+    both, started, read_rows = threading.Barrier(2), threading.local(), Decoder.read
+
+    def meet_once(decoder, *window):
+        if not vars(started):
+            started.yes = True
+            both.wait(60)
+        return read_rows(decoder, *window)
+
+    monkeypatch.setattr(Decoder, "read", meet_once)
+    with ThreadPoolExecutor(2) as pool:
+        halves = list(pool.map(lambda left: mosaic.read(left, 0, 1600, 700).rgb, (0, 1600)))
+    mosaic.close()
+    assert np.array_equal(np.hstack(halves), pixels.transpose(1, 2, 0))
 
 
 def test_with_no_temporary_folder_rows_are_read_directly(write, read, photo, monkeypatch, tmp_path):
