@@ -1,11 +1,15 @@
 """Folders, ZIP files and TAR files as lists of named images, read without unpacking."""
 
+import bz2
 import lzma
+import posixpath
 import tarfile
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path, PurePosixPath
 from typing import Protocol
 
@@ -14,8 +18,8 @@ from geocap.imagery.sidecars import MAX_SIDECAR_BYTES, find_sidecar
 from geocap.imagery.sources import IMAGE_SUFFIXES, is_hidden, natural_order, printable
 
 MAX_IMAGE_BYTES = 128 << 20
-# A TAR file cannot be searched, so its sidecars are held in memory, compressed.
-MAX_TAR_SIDECAR_BYTES = 256 << 20
+# A TAR file cannot be searched, so its sidecars and what its links lead to are held in memory.
+MAX_TAR_HELD_BYTES = 256 << 20
 TAR_ENDINGS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 
 _DAMAGE = (
@@ -23,6 +27,7 @@ _DAMAGE = (
     zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError,
 )  # fmt: skip
 _SIDECAR_ENDINGS = ("w", ".wld", ".prj", ".xml", ".msk", "metadata.json")
+_MOST_HOPS = 8  # from link to link
 TOO_BIG = (
     f"is over the limit of {MAX_IMAGE_BYTES >> 20} MiB for a tile. "
     "If it is a scene, map it with `geocap run`."
@@ -132,18 +137,36 @@ def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes | str:
         return TOO_BIG
     if member.flag_bits & 1:
         return "is encrypted. Unpack the archive, and give the folder."
-    # Python cannot bound what the other methods expand to.
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        return "is not packed with Deflate. Unpack the archive, and give the folder."
     try:
+        if member.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            return _expand(archive, member)
         with archive.open(member) as file:
             return file.read(member.file_size + 1)
+    except NotImplementedError:
+        return "is packed by a method that geocap lacks. Unpack the archive, and give the folder."
     except _DAMAGE as error:
         return _unreadable(error)
 
 
+def _expand(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """A bzip2 or LZMA member, up to its stated size. zipfile would expand it without a bound."""
+    raw = copy(member)
+    raw.compress_type, raw.file_size = zipfile.ZIP_STORED, member.compress_size
+    del raw.CRC  # it is that of the expanded bytes
+    with archive.open(raw) as file:
+        packed = file.read(2 * MAX_IMAGE_BYTES)
+    if member.compress_type == zipfile.ZIP_BZIP2:
+        data = bz2.BZ2Decompressor().decompress(packed, member.file_size)
+    else:  # as a .lzma file: five bytes of properties, then "size unknown"
+        packed = packed[4:9] + b"\xff" * 8 + packed[9:]
+        data = lzma.LZMADecompressor(lzma.FORMAT_ALONE).decompress(packed, member.file_size)
+    if zlib.crc32(data) != member.CRC:
+        raise zipfile.BadZipFile("its checksum is wrong")
+    return data
+
+
 class Tar:
-    """Read twice from end to end: for the names and the sidecars, then for the images."""
+    """Read from end to end: for the names and sidecars, for what links lead to, and for images."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -151,26 +174,44 @@ class Tar:
         self.names: list[str] = []
         self.damage: str | None = None
         self._sidecars: dict[str, bytes] = {}
-        held = 0
+        self._linked: dict[str, bytes] = {}  # images, by the link's name
+        self._held_bytes = 0
+        links: dict[str, str] = {}
         try:
             for archive, member, name in self._members():
+                if member.islnk() or member.issym():
+                    folder = posixpath.dirname(name) if member.issym() else ""
+                    links[name] = posixpath.join(folder, printable(member.linkname))
                 if _wanted(name):
                     self.names.append(name)
-                elif _is_sidecar(name, member.size) and isinstance(
-                    data := _untar(archive, member), bytes
-                ):
-                    self._sidecars[name.lower()] = zlib.compress(data)
-                    held += len(self._sidecars[name.lower()])
-                if held > MAX_TAR_SIDECAR_BYTES:
-                    raise SceneError(
-                        f"{path} holds over {MAX_TAR_SIDECAR_BYTES >> 20} MiB of sidecar files. "
-                        "Unpack it, and give the folder."
-                    )
+                elif _is_sidecar(name, member.size):
+                    self._hold(archive, member, [name])
         except _DAMAGE as error:
             if not self.names:
                 reason = "not a TAR file" if "\n" in str(error) else error
                 raise SceneError(f"{path} {_unreadable(Exception(reason))}") from None
             self.damage = f"is cut short or damaged ({error}), so images may be missing from it."
+        if targets := _targets(links):
+            with suppress(*_DAMAGE):  # it has been noted above
+                for archive, member, name in self._members():
+                    self._hold(archive, member, targets.get(posixpath.normpath(name), []))
+
+    def _hold(self, archive: tarfile.TarFile, member: tarfile.TarInfo, names: list[str]) -> None:
+        """Keep a member's bytes, as those of the sidecars and images of these names."""
+        if not names or isinstance(data := _untar(archive, member), str):
+            return
+        packed = zlib.compress(data)
+        self._held_bytes += len(packed)
+        if self._held_bytes > MAX_TAR_HELD_BYTES:
+            raise SceneError(
+                f"{self._path} holds over {MAX_TAR_HELD_BYTES >> 20} MiB of sidecar files and of "
+                "images that links lead to. Unpack it, and give the folder."
+            )
+        for name in names:
+            if _is_sidecar(name, member.size):
+                self._sidecars[name.lower()] = packed
+            else:
+                self._linked[name] = packed
 
     def _members(self) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo, str]]:
         with tarfile.open(self._path, encoding="utf-8") as archive:
@@ -188,7 +229,8 @@ class Tar:
         try:
             for archive, member, name in self._members():
                 if done < len(names) and name == names[done]:
-                    yield _untar(archive, member)
+                    linked = None if member.isfile() else self._linked.get(name)
+                    yield zlib.decompress(linked) if linked else _untar(archive, member)
                     done += 1
         except _DAMAGE as error:
             yield from [_unreadable(error)] * (len(names) - done)
@@ -198,11 +240,24 @@ class Tar:
         return zlib.decompress(packed) if packed else None
 
 
+def _targets(links: dict[str, str]) -> dict[str, list[str]]:
+    """The links that are images or sidecars, by the member that they lead to in the end."""
+    leads_to = {posixpath.normpath(name): posixpath.normpath(to) for name, to in links.items()}
+    targets = defaultdict(list)
+    for name in links:
+        if _wanted(name) or _is_sidecar(name, 0):
+            target = posixpath.normpath(name)
+            for _ in range(_MOST_HOPS):
+                target = leads_to.get(target, target)
+            targets[target].append(name)
+    return targets
+
+
 def _untar(archive: tarfile.TarFile, member: tarfile.TarInfo) -> bytes | str:
     if member.size > MAX_IMAGE_BYTES:
         return TOO_BIG
     file = archive.extractfile(member) if member.isfile() else None
     if file is None:
-        return "is a link, not a file. Unpack the archive, and give the folder."
+        return "is not a file, or a link to one in the archive. Unpack it, and give the folder."
     with file:
         return file.read()

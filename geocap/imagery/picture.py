@@ -75,6 +75,7 @@ def _locate(place: Placement) -> tuple[shapely.Polygon | None, float | None]:
     footprint = None
     with suppress(SceneError):  # on another planet
         corners = place.in_crs(border(place.width, place.height, 1), ground.parse_crs("EPSG:4326"))
-        if np.isfinite(corners).all():
+        around_pole = np.ptp(corners[:, 0]) > 180 and not ground.full_turn(place.crs)
+        if np.isfinite(corners).all() and not around_pole:
             footprint = shapely.orient_polygons(shapely.Polygon(corners))
     return footprint, size * max(place.width, place.height)

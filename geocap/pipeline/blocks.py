@@ -1,7 +1,7 @@
 """The second stage: a block of tiles' records to pieces of polygons and to footprints."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -60,10 +60,10 @@ def map_block(model: "Model", block: Block) -> MappedBlock:
     records = [TileRecord.unpack(tile, packed) for tile, packed in block.records]
     own = [record for record in records if block.box.holds(record.tile.core)]
     pieces = _pieces(block, records, own, model.nouns)
-    mapped: dict[int, Counter[str]] = {record.tile.index: Counter() for record in own}
+    mapped: dict[int, dict[str, float]] = {record.tile.index: defaultdict(float) for record in own}
     for piece in pieces:
         for caption, area_px in piece.tiles.items():
-            mapped[caption.tile].update({piece.noun: area_px})
+            mapped[caption.tile][piece.noun] += area_px
     footprints = [_footprint(record, mapped[record.tile.index], block.area) for record in own]
     return MappedBlock(block.plan, block.box, pieces, [one for one in footprints if one])
 
@@ -108,7 +108,7 @@ def _pieces(
     ]
 
 
-def _footprint(record: TileRecord, mapped: Counter[str], area: Any) -> Footprint | None:
+def _footprint(record: TileRecord, mapped: Mapping[str, float], area: Any) -> Footprint | None:
     core, has_data = record.tile.core, record.sheets != NO_SHEET
     if has_data.all():
         parts = np.array([shapely.box(*core)])
@@ -126,7 +126,7 @@ def _footprint(record: TileRecord, mapped: Counter[str], area: Any) -> Footprint
         polygons=shapely.multipolygons(parts),
         caption=record.caption,
         error=record.error,
-        nouns=tuple(noun for noun, _ in mapped.most_common()),
+        nouns=tuple(sorted(mapped, key=lambda noun: -mapped[noun])),
         valid_fraction=0.0 if record.error else np.count_nonzero(has_data) / has_data.size,
         sheet=int(first if first == last else np.bincount(record.sheets[has_data]).argmax()),
     )

@@ -20,7 +20,7 @@ from geocap.pipeline.caption_rows import Captioned, ImageBatch, caption_batch, t
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.resume import SavedWork, fingerprint
 from geocap.pipeline.settings import FilePath, JobSettings
-from geocap.pipeline.workers import start_workers
+from geocap.pipeline.workers import batch_size, start_workers
 
 # A batch holds its images' bytes, so one of large files is cut short.
 _BATCH_BYTES = 16 << 20
@@ -126,7 +126,8 @@ class CaptionJob:
         keys: deque[tuple[str | None, bytes | None]] = deque()
 
         def work() -> Iterator[ImageBatch]:
-            for images in _batches(self._images, self._model.batch_tiles):
+            size = batch_size(self._images.count, self._model.batch_tiles)
+            for images in _batches(self._images, size):
                 key = _key(images) if saved is not None else None
                 stored = saved.get(key) if saved is not None and key else None
                 keys.append((key, stored))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import shapely
 
 from geocap.errors import SceneError, VectorError
@@ -17,12 +16,12 @@ from geocap.pipeline.blocks import BLOCK_TILES
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.rules import Rules, Selection
 from geocap.pipeline.settings import RunSettings
-from geocap.vector.files import polygonal, read_areas
+from geocap.pipeline.workers import batch_size
+from geocap.vector.files import read_areas
+from geocap.vector.polygons import polygonal
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
-
-_MIN_BATCHES = 32  # a small scene is read in small batches, so that every core has some
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Plan:
         estimate = (
             len(self.grid) * within.width * within.height / self.grid.width / self.grid.height
         )
-        size = int(np.clip(min(estimate, len(self.grid)) / _MIN_BATCHES, 2, self.batch_tiles))
+        size = batch_size(min(estimate, len(self.grid)), self.batch_tiles)
         rows = math.isqrt(size)
         for box in self.grid.blocks(size // rows, rows, within):
             if self._is_wanted(box, reach):

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 Unit = TypeVar("Unit")
 Result = TypeVar("Result")
 
+_MIN_BATCHES = 32
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -64,6 +66,11 @@ def start_workers(model: "Model", settings: JobSettings) -> Iterator[Workers]:
             )
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def batch_size(tiles: float, most: int) -> int:
+    """A small job has small batches, so that every core has some. --jobs has no say in it."""
+    return min(max(int(tiles / _MIN_BATCHES), 2), most)
 
 
 def available_cores() -> int:

@@ -7,6 +7,7 @@ import sqlite3
 import tarfile
 import zipfile
 from contextlib import closing
+from functools import partial
 
 import geopandas
 import numpy as np
@@ -208,6 +209,55 @@ def test_an_archive_cut_short_says_so(caption, tiles, tmp_path, name):
     table = caption(path)
     assert table.caption[:2].notna().all()
     assert "may be missing" in table.error.iloc[-1]
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_zip_members_may_be_bzip2_or_lzma(caption, model, tiles, tmp_path, method):
+    with zipfile.ZipFile(path := tmp_path / "t.zip", "w", method) as archive:
+        archive.writestr("1.png", encode(tiles[0]))
+        archive.writestr("2.png", bytes(1 << 20))
+        archive.getinfo("2.png").file_size = 100  # it is expanded no further than it says
+    table = caption(path)
+    assert table.caption[0] == model.caption(tiles[0]).text
+    assert "checksum is wrong" in table.error[1]
+
+
+def test_links_in_a_tar_are_followed_only_within_it(caption, tiles, samples, tmp_path):
+    files = {
+        "a/1.png": encode(tiles[0]),
+        "a/1.pgw": b"0.5\n0\n0\n-0.5\n500000.25\n4999999.75\n",
+        "crs.txt": rasterio.CRS.from_epsg(32633).to_wkt().encode(),
+        "z/blob": encode(tiles[1]),
+    }
+    folder = pack(tmp_path / "tiles", files)
+    os.link(folder / "a/1.png", folder / "a/2.png")
+    links = {"1.prj": "../crs.txt", "3.png": "../z/blob", "4.png": "3.png"}
+    for name, target in links.items():
+        (folder / "a" / name).symlink_to(target)
+    unpacked = caption(folder).drop(columns="source")
+    (folder / "a/5.png").symlink_to("5.png")
+    (folder / "a/6.png").symlink_to(samples / "tiles/forest.png")
+    with tarfile.open(path := tmp_path / "t.tar.gz", "w:gz") as archive:
+        archive.add(folder, ".")
+    table = caption(path).drop(columns="source")
+    assert unpacked.caption.notna().all()
+    assert unpacked.geometry[0] is not None
+    columns = ["caption", "nouns", "geometry"]
+    assert table[columns][:4].equals(unpacked[columns])
+    assert ["link" in error for error in table.error[4:]] == [True, True]
+
+
+def test_a_tile_that_holds_a_pole_has_no_footprint(caption, tiles):
+    at_pole, beside = (
+        ArrayScene(tiles[0], rasterio.Affine(0.5, 0, left, 0, -0.5, 50), 3031) for left in (-50, 50)
+    )
+    assert list(caption([at_pole, beside]).geometry.isna()) == [True, False]
+
+
+def test_a_small_job_has_work_for_every_core(paint_model, tiles):
+    paint_model.read = partial(paint_model.read, masks="grounded")
+    geocap.caption(tiles * 4, model=paint_model)
+    assert paint_model.batches == [2] * 8
 
 
 def test_inputs_that_cannot_be_read_are_refused_together(caption, tmp_path):
