@@ -9,7 +9,6 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from geocap.errors import VectorError
-from geocap.vector.polygons import polygonal as polygonal
 
 _LAYER_MARK = "|layername="  # as QGIS writes it
 _POLYGON_KINDS = re.compile("Polygon|Surface|Unknown|Collection")

@@ -69,6 +69,18 @@ def test_a_worker_that_dies_at_the_end_does_not_fail_the_run(model, monkeypatch)
     assert len(lost) == 1
 
 
+def test_a_worker_that_the_model_cannot_reach_is_named(samples, model, monkeypatch):
+    def lose_a_worker(*_, name):
+        raise CommClosedError
+
+    monkeypatch.setattr(Client, "register_plugin", lose_a_worker)
+    with (
+        LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as empty,
+        pytest.raises(ClusterError, match="did not reach"),
+    ):
+        geocap.run(samples / "scene.tif", model=model, scheduler=empty.scheduler_address)
+
+
 def test_a_missing_scheduler_is_named(samples, model, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_TIMEOUT_S", 0.3)
     with socket.socket() as reserved, pytest.raises(ClusterError, match="dask scheduler"):
