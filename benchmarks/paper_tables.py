@@ -1,6 +1,6 @@
 """Rebuild the tables of the structured attention paper on UCM, beside its published figures.
 
-    python -m benchmarks.paper_tables UCM_FOLDER WORK_FOLDER [--epochs 100] [--only NAME ...]
+    python -m benchmarks.paper_tables UCM_FOLDER WORK_FOLDER [--epochs 100] [--together N]
 
 Each model and score is kept in WORK_FOLDER, so a broken run goes on where it stopped. Captions are
 scored on the test split, and the paper's masks on val, which has labels.
@@ -8,8 +8,12 @@ scored on the test split, and the paper's masks on val, which has labels.
 
 import argparse
 import json
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +24,10 @@ from benchmarks.speed import seconds
 from geocap.cli.messages import reporting
 from geocap.model.encoder import Encoder
 from geocap.model.loading import load_model
+from geocap.model.model import fit_to_tile
+from geocap.pipeline.progress import Reporter
 from geocap.pipeline.settings import RunSettings
+from geocap.training.caption_scores import caption_scores
 from geocap.training.dataset import load_dataset
 from geocap.training.evaluate import evaluate
 from geocap.training.settings import adjusted
@@ -48,45 +55,59 @@ BEAMS = {
     5: (71.49, 334.89),
     6: (71.54, 333.93),
 }
+COSTS = {"structured": "34.6 / 5.58 / 1.09", "grid": "34.6 / 7.02 / 1.16"}
+MEASURES = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 
 
+@dataclass(frozen=True)
 class Tables:
-    def __init__(self, ucm: Path, work: Path, epochs: int) -> None:
-        self.ucm, self.work, self.epochs = ucm, work, epochs
-        self.dataset = load_dataset(ucm)
+    ucm: Path
+    work: Path
+    epochs: int
 
     def model(self, name: str, seed: int) -> Path:
         path = self.work / f"{name}-{self.epochs}-{seed}.safetensors"
         if not path.exists():
-            options = {"frozen": True, "epochs": self.epochs, "noun_epochs": 1, "seed": seed}
+            options = {"frozen": True, "epochs": self.epochs, "noun_epochs": 0, "seed": seed}
             recipe = adjusted("structured", options | ROWS[name][0])
             with reporting() as reporter:
                 train(Training(datasets=[self.ucm], out=path, recipe=recipe), reporter)
         return path
 
-    def scores(self, model: Path, beam: int | None = None) -> list[float]:
-        """BLEU-4, METEOR, ROUGE-L, CIDEr-D and the masks' mIoU."""
-        path = model.with_suffix(f".beam-{beam}.json")
+    def kept(self, name: str, work: Callable[[], Any]) -> Any:
+        path = self.work / f"{name}-{self.epochs}.json"
         if not path.exists():
-            settings = RunSettings(model=load_model(model), masks="decoder", beam=beam)
-            with reporting(quiet=True) as reporter:
-                both = {s: evaluate(self.dataset, s, settings, reporter) for s in ("test", "val")}
-            path.write_text(json.dumps(both))
-        both = json.loads(path.read_text())
-        captions = [both["test"]["captions"][n] for n in ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")]
-        return [*captions, both["val"]["masks"]["mIoU"]]
+            path.write_text(json.dumps(work()))
+        return json.loads(path.read_text())
+
+    def reports(self, name: str, seed: int, beam: int | None = None) -> Any:
+        def work() -> dict[str, Any]:
+            model, ucm = load_model(self.model(name, seed)), load_dataset(self.ucm)
+            settings = RunSettings(model=model, masks="decoder", beam=beam, jobs=1)
+            return {split: evaluate(ucm, split, settings, Reporter()) for split in ("test", "val")}
+
+        return self.kept(f"{name}-seed-{seed}-beam-{beam}", work)
+
+    def scores(self, name: str, seed: int, beam: int | None = None) -> list[float]:
+        """Scored from the kept sentences, so that the machine that trains needs no Java."""
+        reports = self.reports(name, seed, beam)
+        references = {e.image.name: e.captions for e in load_dataset(self.ucm).examples}
+        images, sentences = zip(*reports["test"]["sentences"], strict=True)
+        scores = caption_scores(sentences, [references[image] for image in images], Reporter())
+        return [*(scores.get(n, math.nan) for n in MEASURES), reports["val"]["masks"]["mIoU"]]
 
     def cost(self, name: str) -> str:
         path = self.model(name, 0)
-        model, exact = load_model(path), load_model(path, exact=True)
+        model, exact = load_model(path), load_model(path, device="cpu", exact=True)
         parts = Encoder(model.weights.encoder_config, None), model.weights.decoder
         parameters = sum(p.numel() for part in parts for p in part.parameters())
-        tiles = np.stack([e.read_image()[:224, :224] for e in self.dataset.examples[::132]])
+        examples = load_dataset(self.ucm).examples[::132]
+        tiles = np.stack([fit_to_tile(example.read_image()) for example in examples])
         with FlopCounterMode(display=False) as counter:
             exact.read(tiles)
-        operations = counter.get_total_flops() / len(tiles)
-        rate = len(tiles) / seconds(lambda: model.read(tiles), 3)
-        return f"| {name} | {parameters / 1e6:.1f} | {operations / 1e9:.1f} | {rate:.1f} |"
+        products = counter.get_total_flops() / 2 / len(tiles)
+        rate = len(tiles) / seconds(lambda: [model.caption(tile) for tile in tiles], 3)
+        return f"{parameters / 1e6:.1f} | {products / 1e9:.1f} | {rate:.1f}, on {model.device.type}"
 
 
 def row(name: str, runs: Sequence[Sequence[float]], paper: tuple[float, float] | None) -> str:
@@ -107,22 +128,30 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--epochs", type=int, default=100)
     parser.add_argument("--only", nargs="+", choices=[*ROWS, "beams", "cost"])
+    parser.add_argument("--together", type=int, default=1, help="models to train at once")
     given = parser.parse_args()
     wanted = given.only or [*ROWS, "beams", "cost"]
     given.work.mkdir(exist_ok=True)
     tables = Tables(given.ucm, given.work, given.epochs)
+    runs = [(name, seed) for name in ROWS if name in wanted for seed in ROWS[name][1]]
+    beams = [("structured", 0, beam) for beam in BEAMS if "beams" in wanted]
+    with get_context("spawn").Pool(given.together) as pool:
+        pool.starmap(tables.reports, runs, 1)
+        pool.starmap(tables.reports, beams, 1)
 
-    print("| Model | BLEU-4 | METEOR | ROUGE-L | CIDEr-D | mIoU | Paper: BLEU-4 / CIDEr-D |")
+    print("| Model |", " | ".join(MEASURES), "| mIoU | Paper: BLEU-4 / CIDEr-D |")
     print("|---" * 7 + "|")
     for name, (_, seeds, paper) in ROWS.items():
         if name in wanted:
-            runs = [tables.scores(tables.model(name, seed)) for seed in seeds]
-            print(row(name, runs, paper), flush=True)
-    for beam, paper in BEAMS.items() if "beams" in wanted else ():
-        print(row(f"beam {beam}", [tables.scores(tables.model("structured", 0), beam)], paper))
+            print(row(name, [tables.scores(name, seed) for seed in seeds], paper), flush=True)
+    for name, seed, beam in beams:
+        print(row(f"beam {beam}", [tables.scores(name, seed, beam)], BEAMS[beam]), flush=True)
     if "cost" in wanted:
-        print("\n| Model | Parameters (M) | GFLOP a tile | Tiles a second on one core |")
-        print("|---" * 4 + "|", tables.cost("structured"), tables.cost("grid"), sep="\n")
+        print("\n| Model | Parameters (M) | Multiply-adds (G) | Images a second | Paper |")
+        print("|---" * 5 + "|")
+        for name, published in COSTS.items():
+            measured = tables.kept(f"{name}-cost", partial(tables.cost, name))
+            print(f"| {name} | {measured} | {published} |")
 
 
 if __name__ == "__main__":

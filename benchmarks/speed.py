@@ -45,8 +45,8 @@ def python(*arguments: object) -> Callable[[], object]:
     return partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
 
 
-def run(scene: Path, folder: Path) -> Callable[[], object]:
-    options = ("--out", folder / "masks.gpkg", "--overwrite", "--quiet", "--device", "cpu")
+def run(scene: Path, folder: Path, device: str = "cpu") -> Callable[[], object]:
+    options = ("--out", folder / "masks.gpkg", "--overwrite", "--quiet", "--device", device)
     return python("-m", "geocap", "run", scene, *options)
 
 

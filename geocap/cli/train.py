@@ -18,6 +18,7 @@ _COUNT = click.IntRange(min=1)
 @click.option("--out", "-o", required=True, type=_PATH, help="The model to write, a .safetensors.")
 @click.option("--images", type=_PATH, help="The folder of images.  [default: images/, or beside]")
 @click.option("--lexicon", type=_PATH, help="A TOML file of nouns and the words that mean them.")
+@click.option("--points", type=_PATH, help="A CSV of image, x, y and the noun at that pixel.")
 @click.option(
     "--init",
     metavar="MODEL",
@@ -30,7 +31,8 @@ _COUNT = click.IntRange(min=1)
     type=click.Choice(list(PRESETS)),
     default="default",
     show_default=True,
-    help="structured and soft are the two papers. The options below override a preset.",
+    help="distilled made the shipped model, and needs a GPU. structured and soft are the two "
+    "papers. The options below override a preset.",
 )
 @click.option("--encoder", metavar="NAME", help="Any timm backbone, such as resnet50.a1_in1k.")
 @click.option("--frozen", is_flag=True, help="Do not fine-tune the backbone.")
@@ -43,9 +45,6 @@ _COUNT = click.IntRange(min=1)
     "--critical-epochs", type=click.IntRange(min=0), metavar="N", help="Self-critical passes."
 )
 @click.option("--noun-epochs", type=_COUNT, metavar="N", help="Epochs of noun attention.")
-@click.option(
-    "--self-epochs", type=click.IntRange(min=0), metavar="N", help="Epochs of self-training."
-)
 @click.option("--labels/--no-labels", default=None, help="Use pixel labels.  [default: labels]")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]")
 @options.beam_option
@@ -78,7 +77,7 @@ def command(
     from geocap.training.train import Training, train
 
     start = None if init is None else default_model_path() if init == "default" else Path(init)
-    names = ("out", "images", "lexicon", "backbone", "device", "jobs", "overwrite")
+    names = ("out", "images", "lexicon", "points", "backbone", "device", "jobs", "overwrite")
     job = {name: given.pop(name) for name in names}
     recipe = adjusted(preset, given, from_trained=start is not None)
     with reporting(quiet, progress) as reporter:

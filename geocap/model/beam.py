@@ -7,9 +7,6 @@ from torch import Tensor
 
 from geocap.model.decoder import END, START, UNKNOWN, Decoder, Pooled
 
-# Asking a GPU whether it has finished makes the host wait, so it is asked only this often.
-_GPU_STEPS_UNCHECKED = 12
-
 
 @dataclass(frozen=True)
 class Beams:
@@ -41,7 +38,7 @@ def beam_search(
     words = torch.full((tiles, width, steps), END, device=device)
     attention = torch.zeros((tiles, width, steps, regions), device=device)
     total = torch.full((tiles, width), -torch.inf, device=device)
-    total[:, 0] = 0
+    total[:, 0].zero_()
     memory, (h, c) = decoder.begin(pooled)
     state = h.expand(-1, width, -1), c.expand(-1, width, -1)
     previous = torch.full((tiles, width), START, device=device)
@@ -75,7 +72,7 @@ def beam_search(
         attention[live] = attention[live[:, None], parent]
         attention[live, :, step] = alpha[row, parent].float()
 
-        if device.type == "cpu" or (step + 1) % _GPU_STEPS_UNCHECKED == 0:
+        if device.type == "cpu":  # to ask a GPU which tiles have finished makes the host wait
             going = (previous != END).any(1).nonzero()[:, 0]
             if len(going) == 0:
                 break

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -115,9 +114,12 @@ class Model:
         cells = np.s_[..., CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX]
         seen = valid[cells][:, None]
         won = ((scores[:, :-1] > _WINS) & seen).sum((2, 3)) / seen.sum((2, 3)).clip(1)
-        costs = torch.from_numpy(word_costs(won, self._meanings)).to(self.device)
-        polish: dict[str, Any] = {"repeats": False, "costs": costs} if config.polish else {}
-        beams = beam_search(self._decoder, pooled, beam, config.max_words, **polish)
+        costs = None
+        if config.polish:
+            costs = torch.from_numpy(word_costs(won, self._meanings)).to(self.device)
+        beams = beam_search(
+            self._decoder, pooled, beam, config.max_words, repeats=not config.polish, costs=costs
+        )
         written = to_captions(beams, self.weights.vocabulary, self.lexicon)
 
         readings = []

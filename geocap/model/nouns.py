@@ -46,6 +46,15 @@ class NounHead(nn.Module):
         return logits
 
 
+def kinship(nouns: Sequence[str], families: Sequence[Sequence[str]]) -> Tensor:
+    """(planes, planes): 1 where two are the same noun, or of one family."""
+    kin = torch.eye(len(nouns) + 1)
+    for family in families:
+        members = torch.tensor([nouns.index(noun) for noun in family])
+        kin[members[:, None], members] = 1
+    return kin
+
+
 class NounScores(nn.Module):
     """The head's logits as calibrated scores, with each family's share given to its best noun."""
 
@@ -56,11 +65,7 @@ class NounScores(nn.Module):
         super().__init__()
         self.head = head
         self.temperature = calibration.temperature
-        kin = torch.eye(len(nouns) + 1)
-        for family in calibration.families:
-            members = torch.tensor([nouns.index(noun) for noun in family])
-            kin[members[:, None], members] = 1
-        self.register_buffer("kin", kin)
+        self.register_buffer("kin", kinship(nouns, calibration.families))
         self.register_buffer("bias", torch.tensor(calibration.bias or 0.0))
 
     def forward(self, features: Tensor, tiles: Tensor) -> Tensor:

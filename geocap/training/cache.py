@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,15 +15,14 @@ from torch import Tensor
 
 from geocap.model.cache import cache_dir, caching
 from geocap.model.config import SIZE_PX, DecoderConfig, EncoderConfig
-from geocap.model.reading import CELL_PX
 from geocap.model.regions import region_weights, selective_search
 from geocap.model.runtime import Forward
 from geocap.pipeline.progress import Reporter
 from geocap.training.dataset import Dataset
-from geocap.training.views import VIEWS_VERSION, WHOLE_KINDS, Kind, draw_view
+from geocap.training.views import CELLS, VIEWS_VERSION, WHOLE_KINDS, Kind, at_cells, draw_view
 
 _SHARD_VIEWS = 64
-_CELLS = SIZE_PX // CELL_PX
+_CPU = torch.device("cpu")
 # A byte a feature. Its rounding is about as coarse as the int8 encoder's own.
 _STORED = torch.float8_e4m3fn
 _DECODED = torch.arange(256, dtype=torch.uint8).view(_STORED).float().numpy()
@@ -39,9 +37,13 @@ class Views:
     records: Sequence[np.void]  # mapped from the cache, not read
 
 
-def stack(records: Sequence[np.void], field: str) -> Tensor:
+def stack(records: Sequence[np.void], field: str, device: torch.device = _CPU) -> Tensor:
     values = np.stack([record[field] for record in records])
-    return torch.from_numpy(_DECODED.take(values) if field == "features" else values)
+    if field != "features":
+        return torch.from_numpy(values).to(device)
+    if device.type == "cuda":
+        return torch.from_numpy(values).to(device).view(_STORED).float()
+    return torch.from_numpy(_DECODED.take(values)).to(device)  # several times as fast as torch
 
 
 @dataclass(frozen=True)
@@ -88,16 +90,14 @@ class FeatureCache:
             records = np.zeros(len(indices), self._layout())
             for record, index in zip(records, indices, strict=True):
                 random = np.random.default_rng([zlib.crc32(kind.encode()), draw, index])
-                view = draw_view(dataset, index, kind, random)
                 record["example"] = index
-                record["pixels"] = np.rint(view.picture * 255)
+                for name, array in draw_view(dataset, index, kind, random).fields().items():
+                    record[name] = array
                 regions = selective_search(record["pixels"], self.decoder)
                 grid = self.encoder.grid
                 record["weights"] = region_weights(regions.coarse, self.decoder.regions, grid)
-                record["fine"] = _at_cells(regions.fine)
-                record["coarse"] = _at_cells(regions.coarse)
-                record["values"] = _at_cells(view.values)
-                record["sources"] = _at_cells(view.sources)
+                record["fine"] = at_cells(regions.fine)
+                record["coarse"] = at_cells(regions.coarse)
             features = self.encode(torch.from_numpy(records["pixels"].copy())).cpu()
             limit = torch.finfo(_STORED).max
             records["features"] = features.clamp(-limit, limit).to(_STORED).view(torch.uint8)
@@ -114,10 +114,10 @@ class FeatureCache:
                 ("pixels", np.uint8, (SIZE_PX, SIZE_PX, 3)),
                 ("features", np.uint8, (grid, grid, self.encoder.channels)),
                 ("weights", np.float32, (self.decoder.regions, grid**2)),
-                ("fine", np.int16, (_CELLS, _CELLS)),
-                ("coarse", np.uint8, (_CELLS, _CELLS)),
-                ("values", np.int16, (_CELLS, _CELLS)),
-                ("sources", np.int32, (_CELLS, _CELLS)),
+                ("fine", np.int16, (CELLS, CELLS)),
+                ("coarse", np.uint8, (CELLS, CELLS)),
+                ("values", np.int16, (CELLS, CELLS)),
+                ("sources", np.int32, (CELLS, CELLS)),
             ]
         )
 
@@ -126,8 +126,3 @@ def _chosen(dataset: Dataset, kind: Kind) -> list[int]:
     return [
         i for i, example in enumerate(dataset.examples) if example.labels or kind in WHOLE_KINDS
     ]
-
-
-def _at_cells(array: NDArray[Any]) -> NDArray[Any]:
-    centres = ((np.arange(_CELLS) + 0.5) * len(array) / _CELLS).astype(int)
-    return array.take(centres, 0).take(centres, 1)

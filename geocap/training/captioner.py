@@ -176,12 +176,10 @@ class Captioner:
 
     def _pool_afresh(self, records: Sequence[np.void]) -> Pooled:
         if self._encoder:
-            features = self._encoder(stack(records, "pixels").to(self._device))
+            features = self._encoder(stack(records, "pixels", self._device))
         else:
-            features = stack(records, "features").to(self._device)
-        return pool(
-            features, stack(records, "weights").to(self._device), self._weights.decoder_config
-        )
+            features = stack(records, "features", self._device)
+        return pool(features, stack(records, "weights", self._device), self._weights.decoder_config)
 
 
 def _held_out(views: Views) -> list[_Image]:

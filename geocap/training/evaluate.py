@@ -48,6 +48,8 @@ def evaluate(
     report = {"dataset": dataset.name, "split": split, "images": len(examples)}
     if captions:
         report["captions"] = caption_scores(captions, references, reporter)
+        names = [example.image.name for example in examples if example.captions]
+        report["sentences"] = list(zip(names, captions, strict=True))
     if masks:
         report["masks"] = masks.report()
     return report | {"model_sha256": model.digest}

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from geocap.model.lexicon import Lexicon
 from geocap.model.weights import Weights
 from geocap.training import noun_loss
 from geocap.training.cache import Views, stack
@@ -38,6 +40,11 @@ class Balance:
     sharpness: float
     prior: float  # the power of the captions' prior
     contrast: float  # how strongly a small noun is drawn to what stands out
+
+    def enough_of(self, lexicon: Lexicon) -> Tensor:
+        """For each plane."""
+        small = [self.enough_small if n in lexicon.small else self.enough for n in lexicon.nouns]
+        return torch.tensor([*small, self.enough])
 
 
 WITH_LABELS = Balance(0.15, 0.08, 0.02, 0.3, 0.2, 1.0, 0.5, 0.0)
@@ -77,9 +84,9 @@ class Grounder:
         self._balance = WITH_LABELS if self._labelled or known_nouns else CAPTIONS_ALONE
         small = [*(noun in weights.lexicon.small for noun in weights.lexicon.nouns), False]
         self._small = torch.tensor(small, device=self._device)
-        self._enough = torch.where(self._small, self._balance.enough_small, self._balance.enough)
+        self._enough = self._balance.enough_of(weights.lexicon).to(self._device)
 
-    def stage(self, name: str, epochs: int) -> Stage:
+    def stage(self) -> Stage:
         rate = self._recipe.noun_rate
         last = list(self._head.classify.parameters())
         groups: list[dict[str, Any]] = [
@@ -89,7 +96,7 @@ class Grounder:
         optimiser = torch.optim.AdamW(groups, rate, weight_decay=0.05, fused=True)
         measure = "mIoU" if self._labelled_validation() else "noun likelihood"
         return Stage(
-            name, self._head, optimiser, epochs, True,
+            "nouns", self._head, optimiser, self._recipe.noun_epochs, True,
             self._batches, self._loss, self.validate, measure,
         )  # fmt: skip
 
@@ -98,8 +105,7 @@ class Grounder:
         if labelled := self._labelled_validation():
             return 100 * float(np.mean([self.overlap(views).mean_iou() for views in labelled]))
         losses = []
-        for views in self._validation:
-            items = self._items(views)[:: len(views.records) // _SAMPLE_VIEWS + 1]
+        for items in self._held_items:
             for start, logits in self.logits([item.record for item in items]):
                 named = self._targets(items[start : start + len(logits)]).named
                 losses.append(noun_loss.named_loss(logits.softmax(2), named, 1).item())
@@ -119,8 +125,14 @@ class Grounder:
         """Each batch's first index, and its logits as (views, cells, planes)."""
         for start in range(0, len(records), _BATCH_VIEWS):
             with torch.no_grad():
-                logits = _by_cell(self._head(*self._inputs(records[start : start + _BATCH_VIEWS])))
+                logits = noun_loss.by_cell(
+                    self._head(*self._inputs(records[start : start + _BATCH_VIEWS]))
+                )
             yield start, logits
+
+    @cached_property
+    def _held_items(self) -> list[list[_Item]]:
+        return [self._items(v)[:: len(v.records) // _SAMPLE_VIEWS + 1] for v in self._validation]
 
     def _labelled_validation(self) -> list[Views]:
         return [v for v in self._validation if v.dataset.labelled]
@@ -145,9 +157,7 @@ class Grounder:
         return list(zip(drawn(self._labelled, labelled), captioned, strict=True))
 
     def _inputs(self, records: Sequence[np.void]) -> tuple[Tensor, Tensor]:
-        return stack(records, "features").to(self._device), stack(records, "pixels").to(
-            self._device
-        )
+        return stack(records, "features", self._device), stack(records, "pixels", self._device)
 
     def _targets(self, items: Sequence[_Item]) -> Targets:
         parts = [item.supervision.targets(item.record, item.kind) for item in items]
@@ -160,7 +170,7 @@ class Grounder:
         targets = self._targets(items)
         if self._teacher:
             self._head.eval()  # a small set's statistics must not replace the batch norms'
-        chance = _by_cell(self._head(*inputs)).softmax(2)
+        chance = noun_loss.by_cell(self._head(*inputs)).softmax(2)
         loss = balance.named * noun_loss.named_loss(chance, targets.named, self._enough)
         if labelled:
             loss = loss + noun_loss.label_loss(chance, targets)
@@ -180,10 +190,6 @@ class Grounder:
             loss = loss + balance.regions * regions
             if self._teacher:
                 with torch.no_grad():
-                    known = _by_cell(self._teacher(*(x[rest] for x in inputs)))
+                    known = noun_loss.by_cell(self._teacher(*(x[rest] for x in inputs)))
                 loss = loss + noun_loss.memory_loss(chance, known, self._new_nouns, named)
         return loss
-
-
-def _by_cell(logits: Tensor) -> Tensor:
-    return logits.permute(0, 2, 3, 1).flatten(1, 2).float()

@@ -11,12 +11,20 @@ _TINY = 1e-7
 _STANDS_OUT = 0.2  # deviations above the mean
 
 
+def by_cell(logits: Tensor) -> Tensor:
+    """The head's planes as (views, cells, planes)."""
+    return logits.permute(0, 2, 3, 1).flatten(1, 2).float()
+
+
 def label_loss(chance: Tensor, targets: Targets) -> Tensor:
     """A class supervises the sum of its nouns; captions then tell them apart."""
     in_class = ((chance * targets.allowed).sum(2) + _TINY).log()
     in_preferred = ((chance * targets.preferred).sum(2) + _TINY).log()
     likelihood = torch.lerp(in_class, in_preferred, targets.trust)
-    return -(likelihood * targets.weight).sum() / (targets.weight > 0).sum().clamp_min(1)
+    # A view labelled at a few points counts as much as one labelled all over.
+    cells = (targets.weight > 0).sum(1)
+    views = (likelihood * targets.weight).sum(1) / cells.clamp_min(1)
+    return -views.sum() / (cells > 0).sum().clamp_min(1)
 
 
 def named_loss(chance: Tensor, named: Tensor, enough: Tensor | float) -> Tensor:
@@ -34,6 +42,14 @@ def absent_loss(chance: Tensor, absent: Tensor) -> Tensor:
     """Against nouns that the captions pass over. It is bounded, since captions do miss things."""
     wrong = (chance @ absent[..., None].to(chance.dtype))[..., 0]
     return -(1 - 0.9 * wrong).log().mean(1).sum() / absent.any(1).sum().clamp_min(1)
+
+
+def disagreement(chance: Tensor, other: Tensor) -> Tensor:
+    """The mean of the two Kullback-Leibler divergences, each of which moves one side alone."""
+    first, second = (chance + _TINY).log(), (other + _TINY).log()
+    towards_first = chance.detach() * (first.detach() - second)
+    towards_second = other.detach() * (second.detach() - first)
+    return (towards_first + towards_second).sum(2).mean() / 2
 
 
 def region_means(chance: Tensor, fine: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """What labels and captions say about the nouns of a view."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from geocap.errors import DatasetError
 from geocap.model.lexicon import Lexicon
 from geocap.training.dataset import Dataset
 from geocap.training.views import HIDDEN, WHOLE_KINDS, Kind
+
+Record = np.void | Mapping[str, Any]  # a view's fields, and the number of its example
 
 # A class with several nouns says which one only through its tile's captions. Where they name none
 # of them, the class's first noun is a weak guess.
@@ -59,7 +62,7 @@ def class_nouns(dataset: Dataset, lexicon: Lexicon) -> list[list[int]]:
 class Supervision:
     """Makes the targets for the views of one data set."""
 
-    def __init__(self, dataset: Dataset, lexicon: Lexicon, sample: Sequence[np.void]) -> None:
+    def __init__(self, dataset: Dataset, lexicon: Lexicon, sample: Sequence[Record]) -> None:
         """`sample` is some of its views, for counting how common each class is."""
         planes, classes = len(lexicon.nouns) + 1, len(dataset.classes)
         # After the classes come one for hidden ground, and one for ground with no label.
@@ -108,7 +111,7 @@ class Supervision:
         weight[classes] = 1
         self._weight = weight.astype(np.float32)
 
-    def targets(self, record: np.void, kind: Kind) -> Targets:
+    def targets(self, record: Record, kind: Kind) -> Targets:
         labels, sources = self._class_of[record["values"]].ravel(), record["sources"].ravel()
         example = self._examples[record["example"]]
         named = self._named[record["example"]]

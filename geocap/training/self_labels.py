@@ -1,70 +1,71 @@
-"""Self-training: a first noun head, corrected by the captions, labels the images that have none.
+"""Model-labelled images: a teacher's nouns for each pixel, within any labels that an image has."""
 
-The labels are for whole tiles, where a pond has its banks around it. Close-ups cut from them then
-teach what no caption can: the open water alone, in any colour, and under cloud.
-"""
-
-import hashlib
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 from torch.nn import functional
 
-from geocap.model.cache import cache_dir, caching
 from geocap.model.config import SIZE_PX
 from geocap.model.lexicon import Lexicon
-from geocap.model.weights import Weights
-from geocap.training.cache import Views, stack
-from geocap.training.dataset import Dataset, Example, LabelClass
-from geocap.training.grounder import Grounder
-from geocap.training.noun_loss import region_means
-from geocap.training.noun_targets import Supervision, Targets
+from geocap.training.dataset import Dataset, LabelClass
+from geocap.training.jolts import turned, turned_back
+from geocap.training.noun_targets import class_nouns
+from geocap.training.views import plain_views
 
-_SURE = 0.6  # a place whose best class has less is left unlabelled
-_UNLABELLED = 255
-
-
-def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
-    """Those images of some plain views that suit it, now model-labelled."""
-    nouns, families = weights.lexicon.nouns, weights.calibration.families
-    alone = [[noun] for noun in nouns if not any(noun in family for family in families)]
-    groups = [*families, *alone]
-    classes = tuple(LabelClass(group[0], (n,), tuple(group)) for n, group in enumerate(groups))
-    in_class = torch.tensor([[noun in group for group in groups] for noun in [*nouns, ""]]).float()
-    # Whatever is grey and built passes for paving in a tile captioned as a road or a parking lot.
-    paved = torch.tensor(["pavement" in group for group in groups])
-
-    examples = views.dataset.examples
-    head = b"".join(t.cpu().numpy().tobytes() for t in weights.head.state_dict().values())
-    digest = hashlib.sha256(repr((examples, classes)).encode() + head)
-    folder = cache_dir() / "labels" / digest.hexdigest()[:24]
-    paths = {
-        i: folder / f"{i}.png"
-        for i, example in enumerate(examples)
-        if _suits(example, weights.lexicon)
-    }
-    records = [views.records[index] for index, path in paths.items() if not path.exists()]
-    supervision = Supervision(views.dataset, weights.lexicon, [])
-    for start, logits in grounder.logits(records):
-        batch = records[start : start + len(logits)]
-        said = Targets.join([supervision.targets(record, "plain") for record in batch])
-        chance = logits.cpu().softmax(2)
-        chance = chance + region_means(chance, stack(batch, "fine").flatten(1).long())
-        chance = chance * said.prior[:, None]
-        cells = functional.normalize(chance, 1, 2) @ in_class
-        planes = cells.unflatten(1, batch[0]["fine"].shape).permute(0, 3, 1, 2)
-        score, best = functional.interpolate(planes, SIZE_PX // 2, mode="bilinear").max(1)
-        best[(score < _SURE) | paved[best]] = _UNLABELLED
-        for record, labels in zip(batch, best, strict=True):
-            with caching(paths[record["example"]]) as unfinished:
-                Image.fromarray(labels.numpy().astype(np.uint8)).save(unfinished)
-    labelled = tuple(replace(examples[index], labels=path) for index, path in paths.items())
-    return Dataset(views.dataset.name, labelled, classes)
+UNLABELLED_VALUE = 255
+_SURE = 0.5  # a place whose best family of nouns has less is left unlabelled
+_PART_PX = 136  # the side of the corners that are looked at more closely
 
 
-def _suits(example: Example, lexicon: Lexicon) -> bool:
-    """Built-up tiles are left out: a first head paints their whole blocks as building."""
-    named = {noun for caption in set(example.captions) for noun in lexicon.nouns_in(caption)}
-    return not example.labels and bool(named) and "building" not in named
+def noun_classes(lexicon: Lexicon) -> tuple[LabelClass, ...]:
+    return tuple(LabelClass(noun, (n,), (noun,)) for n, noun in enumerate(lexicon.nouns))
+
+
+def self_label(
+    dataset: Dataset,
+    teacher: Callable[[Tensor], Tensor],
+    kin: Tensor,
+    lexicon: Lexicon,
+    folder: Path,
+) -> Dataset:
+    """`teacher` gives the chances on each cell, and `kin` says which nouns are of one family."""
+    members = torch.ones(len(dataset.classes) + 1, len(kin))  # the last is for no label
+    for label, nouns in enumerate(class_nouns(dataset, lexicon)):
+        members[label] = torch.zeros(len(kin)).index_fill(0, torch.tensor(nouns), 1)
+    paths = [folder / f"{index}.png" for index in range(len(dataset.examples))]
+    folder.mkdir()
+    unwritten = iter(paths)
+    for pixels, values in plain_views(dataset):
+        chance = _considered(teacher, torch.from_numpy(pixels), kin.device)
+        classes = torch.from_numpy(dataset.class_of_value()[values]).to(kin.device)
+        chance = functional.normalize((chance + 1e-9) * members.to(kin.device)[classes], 1, 3)
+        family = chance @ kin
+        best = (family + chance * 1e-3).argmax(3)
+        best[(family.amax(3) < _SURE) | (best == len(lexicon.nouns))] = UNLABELLED_VALUE
+        for labels in best.to(torch.uint8).cpu().numpy():
+            Image.fromarray(labels).save(next(unwritten), compress_level=1)
+    examples = [replace(e, labels=path) for e, path in zip(dataset.examples, paths, strict=True)]
+    return Dataset(dataset.name, tuple(examples), noun_classes(lexicon))
+
+
+def _considered(teacher: Callable[[Tensor], Tensor], tiles: Tensor, device: torch.device) -> Tensor:
+    """At each pixel, the sum of the teacher's looks: whole and closer, and turned every way."""
+    tiles, total = tiles.to(device), torch.zeros(())
+    corners = [(top, left) for top in (0, SIZE_PX - _PART_PX) for left in (0, SIZE_PX - _PART_PX)]
+    looks = [(0, 0, SIZE_PX)] * 4 + [(top, left, _PART_PX) for top, left in corners]
+    for turn, (top, left, side) in enumerate(looks):
+        part = _resized(tiles[:, top : top + side, left : left + side].float(), SIZE_PX)
+        chance = turned_back(teacher(turned(part.round().to(torch.uint8), turn)), turn)
+        margins = (0, 0, left, SIZE_PX - side - left, top, SIZE_PX - side - top)
+        total = total + functional.pad(_resized(chance, side), margins) * (SIZE_PX / side) ** 2
+    return total
+
+
+def _resized(images: Tensor, side: int) -> Tensor:
+    return functional.interpolate(images.permute(0, 3, 1, 2), side, mode="bilinear").permute(
+        0, 2, 3, 1
+    )

@@ -1,9 +1,10 @@
 """`geocap train`: from data sets to a model file."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import torch
@@ -21,9 +22,10 @@ from geocap.training.cache import FeatureCache, Views
 from geocap.training.calibrate import calibrate
 from geocap.training.captioner import Captioner
 from geocap.training.dataset import Dataset, load_datasets
+from geocap.training.distil import distil
 from geocap.training.grounder import Grounder
-from geocap.training.loop import Epoch, fit
-from geocap.training.self_labels import self_label
+from geocap.training.loop import Epoch, Stage, fit
+from geocap.training.points import load_points
 from geocap.training.settings import Recipe
 from geocap.training.start import grown_weights, new_weights
 from geocap.training.views import WHOLE_KINDS, Kind
@@ -38,6 +40,7 @@ class Training:
     recipe: Recipe
     images: Path | None = None
     lexicon: Path | None = None
+    points: Path | None = None
     init: Path | None = None
     backbone: str | None = None
     device: str = "auto"
@@ -45,29 +48,42 @@ class Training:
     overwrite: bool = False
 
 
+class _Data(NamedTuple):
+    datasets: Sequence[Dataset]
+    points: Sequence[Dataset]
+
+
 def train(job: Training, reporter: Reporter) -> None:
     if job.out.suffix != ".safetensors":
         raise SettingsError("A model's name ends in .safetensors.")
     torch.set_num_threads(job.jobs or torch.get_num_threads())
     cv2.setNumThreads(1)
-    inputs = [*job.datasets, *filter(None, (job.init, job.lexicon))]
+    inputs = [*job.datasets, *filter(None, (job.init, job.lexicon, job.points))]
     with (
         claim(job.out, overwrite=job.overwrite, inputs=inputs) as output,
         claim(job.out.with_suffix(".curves.csv"), overwrite=job.overwrite, inputs=inputs) as curves,
     ):
         datasets = load_datasets(job.datasets, job.images)
         datasets = [d if job.recipe.labels else d.without_labels() for d in datasets]
-        weights = _starting_weights(job, datasets)
+        trained = read_weights(job.init) if job.init else None
+        weights = _starting_weights(job, datasets, trained)
+        points = [load_points(job.points, datasets, weights.lexicon)] if job.points else []
         start = job.init and file_digest(job.init)
-        data = [(dataset, dataset.stamps()) for dataset in datasets]
-        key = fingerprint(job.recipe, start, weights.lexicon.to_table(), data, job.device)
+        files = [(dataset, dataset.stamps()) for dataset in [*datasets, *points]]
+        key = fingerprint(job.recipe, start, weights.lexicon.to_table(), files, job.device)
+        history: list[Epoch] = []
         with SavedWork(output.work_dir, key) as saved:
             if saved.resumed:
                 reporter.note("Going on from the last checkpoint.")
-            weights, history = _fit_all(job, datasets, weights, saved, reporter)
+
+            def fit_stage(stage: Stage) -> None:
+                history.extend(fit(stage, job.recipe.seed, saved, reporter))
+
+            known = len(trained.lexicon.nouns) if trained else 0
+            weights = _fit_all(job, _Data(datasets, points), weights, known, fit_stage, reporter)
 
         provenance = {
-            "datasets": {d.name: len(d.split("train").examples) for d in datasets},
+            "datasets": {d.name: len(d.split("train").examples) for d in [*datasets, *points]},
             "recipe": asdict(job.recipe),
             "init": start,
         }
@@ -81,8 +97,9 @@ def train(job: Training, reporter: Reporter) -> None:
     reporter.note(f"Wrote {job.out}, and its curves to {curves.path.name}.")
 
 
-def _starting_weights(job: Training, datasets: Sequence[Dataset]) -> Weights:
-    trained = read_weights(job.init) if job.init else None
+def _starting_weights(
+    job: Training, datasets: Sequence[Dataset], trained: Weights | None
+) -> Weights:
     lexicon = Lexicon.read(job.lexicon) if job.lexicon else None
     if trained:
         lexicon = trained.lexicon.extended(lexicon) if lexicon else trained.lexicon
@@ -103,43 +120,39 @@ def _starting_weights(job: Training, datasets: Sequence[Dataset]) -> Weights:
 
 def _fit_all(
     job: Training,
-    datasets: Sequence[Dataset],
+    data: _Data,
     weights: Weights,
-    saved: SavedWork,
+    known_nouns: int,
+    fit: Callable[[Stage], object],
     reporter: Reporter,
-) -> tuple[Weights, list[Epoch]]:
-    recipe, device, history = job.recipe, choose_device(job.device), []
+) -> Weights:
+    recipe, device, backbone = job.recipe, choose_device(job.device), chosen_weights(job.backbone)
     weights.decoder.to(device)
     weights.head.to(device)
-    taught, held = _views(job, datasets, weights, reporter)
+    if recipe.distillation:
+        weights = distil(weights, recipe.distillation, *data, backbone, recipe.seed, fit)
+    taught, held = _views(job, data, weights, reporter)
 
     captioner = None
     if any(example.captions for views in held for example in views.dataset.examples):
         encoder = None
         if recipe.encoder.tuned and not job.init:
-            encoder = Encoder(weights.encoder_config, chosen_weights(job.backbone)).to(device)
+            encoder = Encoder(weights.encoder_config, backbone).to(device)
         captioner = Captioner(weights, recipe, _whole(taught), _whole(held), encoder)
-        history += fit(captioner.teacher_forcing(), recipe.seed, saved, reporter)
+        fit(captioner.teacher_forcing())
         if recipe.critical_epochs:
-            history += fit(captioner.self_critical(), recipe.seed, saved, reporter)
+            fit(captioner.self_critical())
         if encoder:
             tuned = {name: tensor.cpu() for name, tensor in encoder.tuned_state().items()}
             weights = replace(weights, tuned=tuned)
-            taught, held = _views(job, datasets, weights, reporter)
+            taught, held = _views(job, data, weights, reporter)
 
-    known = len(read_weights(job.init).lexicon.nouns) if job.init else 0
-    grounder = Grounder(weights, recipe, taught, held, known_nouns=known)
-    history += fit(grounder.stage("nouns", recipe.noun_epochs), recipe.seed, saved, reporter)
-    # Model labels leave built things out, so they can only add to real ones.
-    if recipe.self_epochs and any(views.dataset.labelled for views in taught):
-        labelled = [self_label(v, weights, grounder) for v in taught if v.kind == "plain"]
-        taught += _cached(
-            [(dataset, "close-up", 0) for dataset in labelled], job, weights, reporter
-        )
-        grounder = Grounder(weights, recipe, taught, held, known_nouns=known)
-        stage = grounder.stage("self-training", recipe.self_epochs)
-        history += fit(stage, recipe.seed + 1, saved, reporter)
-    return replace(weights, calibration=calibrate(weights, grounder, captioner, held)), history
+    grounder = Grounder(weights, recipe, taught, held, known_nouns=known_nouns)
+    fit(grounder.stage())
+    # Points are too few to measure areas by.
+    pointed = [dataset.split("val") for dataset in data.points]
+    held = [views for views in held if views.dataset not in pointed]
+    return replace(weights, calibration=calibrate(weights, grounder, captioner, held))
 
 
 def _whole(views: Sequence[Views]) -> list[Views]:
@@ -148,29 +161,25 @@ def _whole(views: Sequence[Views]) -> list[Views]:
 
 
 def _views(
-    job: Training, datasets: Sequence[Dataset], weights: Weights, reporter: Reporter
+    job: Training, data: _Data, weights: Weights, reporter: Reporter
 ) -> tuple[list[Views], list[Views]]:
     """Those for training, and those for validation."""
-    plan: list[tuple[Dataset, Kind, int]] = []
-    for dataset in datasets:
+    recipe, plan = job.recipe, list[tuple[Dataset, Kind, int]]()
+    for dataset in [*data.datasets, *(data.points if recipe.noun_epochs else ())]:
         taught, held = dataset.split("train"), dataset.split("val")
-        varied = job.recipe.varied_views if len(taught.examples) <= _SMALL_DATASET else 0
+        varied = recipe.varied_views if len(taught.examples) <= _SMALL_DATASET else 0
+        collages = 0 if dataset in data.points else recipe.collages
         plan += [(taught, "plain", 0), (held, "plain", 0)]
         plan += [(taught, "varied", draw) for draw in range(varied)]
-        plan += [(taught, "collage", draw) for draw in range(job.recipe.collages)]
-        plan += [(held, "collage", 0)] if job.recipe.collages else []
-    views = _cached(plan, job, weights, reporter)
-    return (
-        [view for view in views if view.dataset.examples[0].split == "train"],
-        [view for view in views if view.dataset.examples[0].split == "val"],
-    )
+        plan += [(taught, "collage", draw) for draw in range(collages)]
+        plan += [(held, "collage", 0)] if collages else []
 
-
-def _cached(
-    plan: Sequence[tuple[Dataset, Kind, int]], job: Training, weights: Weights, reporter: Reporter
-) -> list[Views]:
     device, config = choose_device(job.device), weights.encoder_config
     encode = prepare_encoder(config, chosen_weights(job.backbone), weights.tuned, device)
     key = encoder_key(config, weights.tuned) + device.type
     cache = FeatureCache(encode, key, config, weights.decoder_config, torch.get_num_threads())
-    return [views for views in cache.all_views(plan, reporter) if views.records]
+    views = [views for views in cache.all_views(plan, reporter) if views.records]
+    return (
+        [view for view in views if view.dataset.examples[0].split == "train"],
+        [view for view in views if view.dataset.examples[0].split == "val"],
+    )

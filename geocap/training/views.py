@@ -1,6 +1,9 @@
 """Views: the tiles that training sees, drawn from a data set's images."""
 
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import cv2
@@ -9,13 +12,15 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from geocap.model.config import SIZE_PX
+from geocap.model.reading import CELL_PX
 from geocap.training import weather
 from geocap.training.dataset import Dataset
 
 # plain: the image as it is. varied: turned and recoloured, so that its captions still hold.
-# The others need labels, and come in any weather. collage: images side by side at any scale, which
-# keeps a noun from leaning on the rest of its tile. close-up: a part of one image, enlarged.
-Kind = Literal["plain", "varied", "collage", "close-up"]
+# zoomed: a part of that, enlarged. The others need labels all over, and come in any weather.
+# collage: images side by side at any scale, which keeps a noun from leaning on the rest of its
+# tile. close-up: a part of one image, enlarged.
+Kind = Literal["plain", "varied", "zoomed", "collage", "close-up"]
 WHOLE_KINDS = ("plain", "varied")
 
 # Beside the label values 0 to 255:
@@ -25,8 +30,11 @@ HIDDEN = -2  # by cloud, snow or deep shadow
 # Raise this when views are drawn differently, so that cached ones are not reused.
 VIEWS_VERSION = 1
 
+CELLS = SIZE_PX // CELL_PX  # along a view's side
+
 _OPEN_GROUND = ("grass", "bare ground", "farmland", "sand")
 _MIN_PATCH_PX = 40
+_BATCH_VIEWS = 128
 
 
 @dataclass(frozen=True)
@@ -39,13 +47,31 @@ class View:
     def arrays(self) -> tuple[NDArray[Any], ...]:
         return self.picture, self.values, self.sources
 
+    @property
+    def pixels(self) -> NDArray[np.uint8]:
+        return np.asarray(cv2.convertScaleAbs(self.picture, alpha=255), np.uint8)
+
+    def fields(self) -> dict[str, NDArray[Any]]:
+        """As the model takes it, with labels on the cells that it scores."""
+        return {
+            "pixels": self.pixels,
+            "values": at_cells(self.values),
+            "sources": at_cells(self.sources),
+        }
+
+
+def at_cells(array: NDArray[Any]) -> NDArray[Any]:
+    centres = ((np.arange(CELLS) + 0.5) * len(array) / CELLS).astype(int)
+    return array.take(centres, 0).take(centres, 1)
+
 
 def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> View:
     view = _whole(dataset, index)
     if kind == "plain":
         return view
     view = _turned(view, random)
-    if kind == "varied":
+    if kind in ("varied", "zoomed"):
+        view = _zoomed(view, 0.5, random) if kind == "zoomed" else view
         picture = weather.degrade(weather.recolour(view.picture, random, 0.5), random, 0.5)
         return replace(view, picture=picture)
 
@@ -54,9 +80,7 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     elif kind == "collage":
         view = _collage(view, dataset, random)
     else:
-        side = int(SIZE_PX * np.exp(random.uniform(np.log(0.35), 0)))
-        top, left = random.integers(0, SIZE_PX - side + 1, 2)
-        view = _reseasoned(_resized(_part(view, top, left, side), SIZE_PX), dataset, random)
+        view = _reseasoned(_zoomed(view, 0.35, random), dataset, random)
     if kind == "close-up" and random.random() < 0.2:
         view = _flooded(view, dataset, random)
     view = replace(view, picture=weather.recolour(view.picture, random, 1))
@@ -72,6 +96,15 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     )
 
 
+def plain_views(dataset: Dataset) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.int16]]]:
+    """The pixels and label values of every image, in order and in batches."""
+    indices = range(len(dataset.examples))
+    with ThreadPoolExecutor(4) as pool:
+        for start in indices[::_BATCH_VIEWS]:
+            views = list(pool.map(partial(_whole, dataset), indices[start : start + _BATCH_VIEWS]))
+            yield np.stack([v.pixels for v in views]), np.stack([v.values for v in views])
+
+
 def _whole(dataset: Dataset, index: int) -> View:
     example = dataset.examples[index]
     picture = np.divide(example.read_image(), 255, dtype=np.float32)
@@ -83,18 +116,26 @@ def _whole(dataset: Dataset, index: int) -> View:
 
 
 def _resized(view: View, side: int) -> View:
+    if view.picture.shape[:2] == view.values.shape == (side, side):
+        return view
     rows, columns = (((np.arange(side) + 0.5) * n / side).astype(int) for n in view.values.shape)
     method = cv2.INTER_AREA if side < len(view.picture) else cv2.INTER_LINEAR
     picture = np.asarray(cv2.resize(view.picture, (side, side), interpolation=method), np.float32)
-    return View(picture, view.values[rows][:, columns], view.sources[rows][:, columns])
+    return View(picture, *(a.take(rows, 0).take(columns, 1) for a in view.arrays[1:]))
 
 
 def _picked(view: View, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> View:
-    return View(*(a[rows][:, columns] for a in view.arrays))
+    return View(*(a.take(rows, 0).take(columns, 1) for a in view.arrays))
 
 
 def _part(view: View, top: int, left: int, side: int) -> View:
-    return _picked(view, np.arange(top, top + side), np.arange(left, left + side))
+    return View(*(a[top : top + side, left : left + side] for a in view.arrays))
+
+
+def _zoomed(view: View, least_share: float, random: Generator) -> View:
+    side = int(SIZE_PX * np.exp(random.uniform(np.log(least_share), 0)))
+    top, left = random.integers(0, SIZE_PX - side + 1, 2)
+    return _resized(_part(view, top, left, side), SIZE_PX)
 
 
 def _turned(view: View, random: Generator) -> View:
@@ -106,8 +147,8 @@ def _collage(first: View, dataset: Dataset, random: Generator) -> View:
     labelled = [index for index, example in enumerate(dataset.examples) if example.labels]
     side = int(SIZE_PX * np.exp(random.uniform(np.log(0.33), np.log(1.25))))
     count = SIZE_PX // side + 1
-    others = (_turned(_whole(dataset, i), random) for i in random.choice(labelled, count**2 - 1))
-    pieces = [_reseasoned(_resized(piece, side), dataset, random) for piece in (first, *others)]
+    wholes = first, *(_whole(dataset, i) for i in random.choice(labelled, count**2 - 1))
+    pieces = [_reseasoned(_turned(_resized(w, side), random), dataset, random) for w in wholes]
 
     def joined(parts: tuple[NDArray[Any], ...]) -> NDArray[Any]:
         return np.vstack([np.hstack(parts[i : i + count]) for i in range(0, count**2, count)])
@@ -159,7 +200,7 @@ def _flooded(view: View, dataset: Dataset, random: Generator) -> View:
 
 def _weathered(view: View, dataset: Dataset, random: Generator) -> View:
     ground = _where(view, dataset, *_OPEN_GROUND)
-    tall = _where(view, dataset, "tree", "building", "storage tank")
+    tall = _where(view, dataset, "tree", "building", "stadium", "storage tank")
     at_sea = _where(view, dataset, "water").mean() > 0.8
     draw = random.random()
     if draw < (0.4 if at_sea else 0.05):

@@ -25,7 +25,7 @@ def recolour(picture: Picture, random: Generator, strength: float) -> Picture:
         greenness = np.maximum(picture[..., 1] - picture[..., 0], 0) * random.uniform(0.5, 1)
         picture[..., 0] += greenness
         picture[..., 1] -= greenness / 2
-    grey = picture.mean(2, keepdims=True)
+    grey = _grey(picture)[..., None]
     mean = picture.mean()
     picture = grey + (picture - grey) * factor(0.4)
     picture = (mean + (picture - mean) * factor(0.3)) * factor(0.25) * factor(0.05, 3)
@@ -34,7 +34,7 @@ def recolour(picture: Picture, random: Generator, strength: float) -> Picture:
         haze = random.uniform(0.1, 0.45)
         picture = picture * (1 - haze) + haze * random.uniform(0.5, 0.9) * factor(0.04, 3)
     if chance(0.08):
-        picture = np.repeat(picture.mean(2, keepdims=True), 3, 2)
+        picture = np.repeat(_grey(picture)[..., None], 3, 2)
     return np.clip(picture, 0, 1).astype(np.float32)
 
 
@@ -71,7 +71,7 @@ def leafless(picture: Picture, trees: NDArray[np.bool_], random: Generator) -> P
     cv2.line(trunk, (7 - dx, 7 - dy), (7 + dx, 7 + dy), (1,))
     streaks = cv2.filter2D(random.standard_normal((size, size), np.float32), -1, trunk)
     streaks = cv2.GaussianBlur(streaks, (0, 0), random.uniform(0.6, 1.4))
-    grey = picture.mean(2)
+    grey = _grey(picture)
     relief = (grey / max(grey[trees].mean(), 0.02) - 1) * random.uniform(0.15, 0.7)
     relief += streaks / streaks.std() * random.uniform(0.08, 0.22)
     brown = random.uniform(0.22, 0.5) * np.array([1.15, 1, 0.8]) ** random.uniform(0.3, 1.6)
@@ -90,7 +90,7 @@ def still_water(picture: Picture, water: NDArray[np.bool_], random: Generator) -
 
 def flood(picture: Picture, ground: NDArray[np.bool_], random: Generator) -> Picture:
     """Open ground as water that keeps a little of its grain, as a real camera's water does."""
-    grey = picture.mean(2)
+    grey = _grey(picture)
     relief = grey - cv2.GaussianBlur(grey, (0, 0), random.uniform(2, 25))
     relief += cv2.GaussianBlur(random.standard_normal(grey.shape, np.float32), (0, 0), 0.7) * (
         relief[ground].std() * random.uniform(0, 4)
@@ -116,7 +116,7 @@ def grain(picture: Picture, random: Generator) -> Picture:
 
 def looks_like_water(picture: Picture) -> NDArray[np.bool_]:
     """Where the picture is smooth, not bright, and at least as blue as it is red."""
-    grey = picture.mean(2)
+    grey = _grey(picture)
     texture = cv2.blur(abs(grey - cv2.GaussianBlur(grey, (0, 0), 3)), (15, 15))
     red, green, blue = cv2.split(cv2.blur(picture, (15, 15)))
     return np.asarray((texture < 0.006) & (grey < 0.5) & (blue >= red) & (blue > 0.85 * green))
@@ -150,7 +150,7 @@ def snow(
     slopes = np.clip(_noise(size, random, 0.7) - random.uniform(0.3, 2.5), 0, 1)
     shade = np.maximum(slopes, _soft(_cast(tall, random), 1.5))[..., None]
     white = random.uniform(0.84, 1.03) * np.exp(random.normal((-0.005, -0.005, 0.005), 0.008))
-    grey = picture.mean(2, keepdims=True)
+    grey = _grey(picture)[..., None]
     relief = (grey - grey[lying | ~lying.any()].mean()) * random.uniform(0.05, 0.45)
     cover = white * (1 - shade * random.uniform(0.3, 0.7) * np.array([1, 0.88, 0.65])) + relief
     opacity = _soft(lying, random.uniform(0.8, 2.5))
@@ -175,6 +175,10 @@ def _cast(tall: NDArray[np.bool_], random: Generator) -> NDArray[np.bool_]:
     dx, dy = np.rint(reach * _direction(random)).astype(int).tolist()
     cv2.line(ray, (reach, reach), (reach + dx, reach + dy), (1,))
     return np.asarray((cv2.dilate(tall.astype(np.uint8), ray) > 0) & ~tall)
+
+
+def _grey(picture: Picture) -> Picture:
+    return picture @ np.full(3, 1 / 3, np.float32)  # ten times as fast as `mean`
 
 
 def _direction(random: Generator) -> NDArray[np.float64]:

@@ -13,8 +13,13 @@ from PIL import Image
 from geocap import load_model
 from geocap.errors import ModelError, SceneError
 from geocap.model.backbone import hub_weights
+from geocap.model.beam import beam_search
+from geocap.model.config import DecoderConfig
+from geocap.model.decoder import Decoder, pool
 from geocap.model.model import fit_to_tile
 from geocap.model.weights import read_weights
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +51,8 @@ def test_a_tile_reads_the_same_in_any_batch_and_on_any_thread(model, tiles):
     threads = torch.get_num_threads()
     together = model.read(tiles)
     assert torch.get_num_threads() == threads
-    with ThreadPoolExecutor(2) as pool:
-        alone = list(pool.map(lambda tile: model.read(tile[None])[0], tiles))
+    with ThreadPoolExecutor(2) as workers:
+        alone = list(workers.map(lambda tile: model.read(tile[None])[0], tiles))
     for one, other in zip(together, alone, strict=True):
         assert np.array_equal(one.scores, other.scores)
         assert [c.text for c in one.captions] == [c.text for c in other.captions]
@@ -69,7 +74,22 @@ def test_int8_maps_nearly_what_float32_does(model, tiles):
     assert np.equal(*maps).mean() > 0.93
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@needs_cuda
+def test_beam_search_never_waits_for_the_gpu():
+    config = DecoderConfig()
+    decoder = Decoder(config, 16, 30).cuda().eval()
+    pooled = pool(torch.randn(3, 4, 4, 16).cuda(), torch.rand(3, 8, 16).cuda(), config)
+    costs = torch.rand(3, 30).cuda()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        beams = beam_search(decoder, pooled, 3, 8, repeats=False, costs=costs)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    expected = beam_search(decoder.cpu(), pooled.to("cpu"), 3, 8, repeats=False, costs=costs.cpu())
+    assert torch.equal(beams.words.cpu(), expected.words)
+
+
+@needs_cuda
 def test_cuda_maps_what_the_processor_does(tiles):
     models = load_model(device="cuda"), load_model(device="cpu", exact=True)
     maps = [[reading.scores.argmax(0) for reading in m.read(tiles)] for m in models]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,10 @@ from PIL import Image
 
 from geocap import load_model
 from geocap.cli import main
+from geocap.model.config import EncoderConfig
 from geocap.model.weights import read_weights
 from geocap.pipeline.progress import Reporter
-from geocap.training.settings import adjusted
+from geocap.training.settings import PRESETS, Distillation, Tuning, adjusted
 from geocap.training.train import Training, train
 
 TINY = "test_resnet.r160_in1k"
@@ -64,10 +66,22 @@ def draw_dataset(root, colours, nouns=None):
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
-    root = draw_dataset(tmp_path_factory.mktemp("set"), COLOURS, ("tree", "water", "sand"))
-    for number in range(3):  # left for self-training to label
-        (root / f"labels/{number}.png").unlink()
-    return root
+    return draw_dataset(tmp_path_factory.mktemp("set"), COLOURS, ("tree", "water", "sand"))
+
+
+class Breaking(Reporter):
+    def __init__(self, at):
+        super().__init__()
+        self.at = at
+
+    def note(self, text):
+        if text.startswith(self.at):
+            raise KeyboardInterrupt
+
+
+def mapped(model, colours):
+    tiles = np.array(colours, np.uint8)[:, None, None].repeat(224, 1).repeat(224, 2)
+    return [model.nouns[r.scores.mean((1, 2)).argmax()] for r in model.read(tiles)]
 
 
 def geocap(*arguments, status=0):
@@ -79,17 +93,7 @@ def geocap(*arguments, status=0):
 @pytest.fixture(scope="module")
 def trained(dataset, backbone, tmp_path_factory):
     out = tmp_path_factory.mktemp("model") / "m.safetensors"
-    options = (
-        "--epochs",
-        25,
-        "--critical-epochs",
-        1,
-        "--noun-epochs",
-        3,
-        "--self-epochs",
-        2,
-        "--encoder",
-    )
+    options = ("--epochs", 25, "--critical-epochs", 1, "--noun-epochs", 5, "--encoder")
     geocap("train", dataset, "--out", out, *options, TINY, "--backbone", backbone)
     return out
 
@@ -101,12 +105,7 @@ def test_a_trained_model_captions_and_maps_unseen_tiles(trained, dataset):
     assert report["masks"]["mIoU"] > 70
     assert report["masks"]["whole_tile_mIoU"] == pytest.approx(50, abs=3)
     curves = list(csv.DictReader(trained.with_suffix(".curves.csv").read_text().splitlines()))
-    assert {row["stage"] for row in curves} == {
-        "captions",
-        "self-critical",
-        "nouns",
-        "self-training",
-    }
+    assert {row["stage"] for row in curves} == {"captions", "self-critical", "nouns"}
 
 
 def test_a_set_with_no_captions_is_scored_whole(trained, tmp_path):
@@ -116,29 +115,15 @@ def test_a_set_with_no_captions_is_scored_whole(trained, tmp_path):
 
 
 def test_a_broken_training_ends_with_the_same_weights(dataset, backbone, tmp_path):
-    class Breaking(Reporter):
-        def note(self, text):
-            if text.startswith(self.at):
-                raise KeyboardInterrupt
-
-    recipe = adjusted(
-        "default",
-        {
-            "encoder": TINY,
-            "epochs": 3,
-            "noun_epochs": 2,
-            "self_epochs": 1,
-            "collages": 1,
-        },
-    )
+    recipe = adjusted("default", {"encoder": TINY, "epochs": 3, "noun_epochs": 2, "collages": 1})
     whole, broken = (
         Training(datasets=[dataset], out=tmp_path / name, recipe=recipe, backbone=str(backbone))
         for name in ("whole.safetensors", "broken.safetensors")
     )
     train(whole, Reporter())
-    for Breaking.at in ("captions 2/3", "nouns 1/2"):
+    for at in ("captions 2/3", "nouns 1/2"):
         with pytest.raises(KeyboardInterrupt):
-            train(broken, Breaking())
+            train(broken, Breaking(at))
     assert not broken.out.exists()
     train(broken, Reporter())
     assert broken.out.read_bytes() == whole.out.read_bytes()
@@ -168,9 +153,63 @@ def test_init_teaches_a_new_noun_and_keeps_the_old(trained, tmp_path):
     geocap("train", tmp_path, "--out", out, *options)
     model = load_model(out)
     assert "lava" in model.weights.vocabulary
-    tiles = np.array(list(colours.values()), np.uint8)[:, None, None].repeat(224, 1).repeat(224, 2)
-    mapped = [model.nouns[r.scores.mean((1, 2)).argmax()] for r in model.read(tiles)]
-    assert mapped == ["volcano", "water", "tree"]
+    assert mapped(model, list(colours.values())) == ["volcano", "water", "tree"]
+
+
+def test_distillation_adapts_the_encoder_and_resumes(dataset, tmp_path):
+    vit = EncoderConfig("test_vit.r160_in1k", layers=(0,))
+    torch.manual_seed(0)
+    safetensors.torch.save_file(
+        timm.create_model(vit.name).state_dict(), tmp_path / "model.safetensors"
+    )
+    (unlabelled := tmp_path / "other").mkdir()
+    draw_dataset(unlabelled, {"lake": COLOURS["lake"], "lawn": (150, 230, 90)})
+    for number in range(18):
+        (unlabelled / f"images/{number}.png").rename(unlabelled / f"images/o{number}.png")
+    listing = unlabelled / "captions.csv"
+    listing.write_text(listing.read_text().replace("\n", "\no"))
+    rows = [f"o{n},{x},50,lawn" for n in range(1, 15, 2) for x in (10, 30, 50)]
+    (points := tmp_path / "points.csv").write_text("\n".join(["image,x,y,noun", *rows]))
+    tuning = Tuning(rank=4, rate=1e-3, epochs=4, passes=5, epoch_views=16, batch_views=8)
+    recipe = replace(
+        PRESETS["distilled"],
+        encoder=vit,
+        epochs=1,
+        varied_views=0,
+        distillation=Distillation(vit, tuning, tuning),
+    )
+    whole, broken = (
+        Training(
+            datasets=[dataset, unlabelled],
+            points=points,
+            out=tmp_path / name,
+            recipe=recipe,
+            backbone=str(tmp_path),
+            device="cpu",
+        )
+        for name in ("whole.safetensors", "broken.safetensors")
+    )
+    train(whole, Reporter())
+    with pytest.raises(KeyboardInterrupt):
+        train(broken, Breaking("student 3/4"))
+    train(broken, Reporter())
+    assert broken.out.read_bytes() == whole.out.read_bytes()
+
+    model = load_model(whole.out, backbone=tmp_path)
+    assert model.weights.tuned["blocks.0.mlp.fc1.up"].any()
+    assert mapped(model, [COLOURS["lake"], COLOURS["desert"], (150, 230, 90)]) == [
+        "water",
+        "sand",
+        "grass",
+    ]
+
+
+def test_every_bad_point_is_named(dataset, backbone, tmp_path):
+    rows = ["Image,X,Y,Noun", "1.png,5,5,Trees", "9 9,5,5,tree", "2,5,70,tree", "3,5,5,yeti", ",,,"]
+    (tmp_path / "points.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
+    options = ("--points", tmp_path / "points.csv", "--encoder", TINY, "--backbone", backbone)
+    refusal = geocap("train", dataset, "-o", tmp_path / "m.safetensors", *options, status=1).stderr
+    assert [f"line {n}:" in refusal for n in range(2, 7)] == [False, True, True, True, False]
 
 
 def test_an_unknown_backbone_is_named(dataset, tmp_path):

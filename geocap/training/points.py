@@ -1,0 +1,70 @@
+"""Labelled points: a table of image, x, y and noun, as a data set with a few pixels labelled."""
+
+import csv
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from geocap.errors import DatasetError
+from geocap.model.cache import cache_dir, caching
+from geocap.model.config import SIZE_PX
+from geocap.model.lexicon import Lexicon
+from geocap.training.dataset import Dataset, Example
+from geocap.training.self_labels import UNLABELLED_VALUE, noun_classes
+
+_RADIUS_PX = 2.9  # of a tile: enough to hold the middle of a cell, wherever the point is
+
+_Point = tuple[float, float, int]  # across and down as shares of the image, and the noun
+
+
+def load_points(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> Dataset:
+    """The images that the table names, in their own splits and without their captions."""
+    examples = []
+    for example, points in _read(path, datasets, lexicon).items():
+        labels = cache_dir() / "points" / f"{hashlib.sha256(repr(points).encode()).hexdigest()}.png"
+        if not labels.exists():
+            image = Image.new("L", (SIZE_PX, SIZE_PX), UNLABELLED_VALUE)
+            for across, down, noun in points:
+                ImageDraw.Draw(image).circle((across * SIZE_PX, down * SIZE_PX), _RADIUS_PX, noun)
+            with caching(labels) as unfinished:
+                image.save(unfinished)
+        examples.append(replace(example, captions=(), labels=labels))
+    return Dataset(path.stem, tuple(examples), noun_classes(lexicon))
+
+
+def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Example, list[_Point]]:
+    named = defaultdict(list)
+    for example in (example for dataset in datasets for example in dataset.examples):
+        named[example.image.stem].append(example)
+    points, problems = defaultdict(list), []
+    try:
+        table = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), restval="")
+        table.fieldnames = [name.strip().lower() for name in table.fieldnames or ()]
+        rows = [
+            (table.line_num, [row[n].strip() for n in ("image", "x", "y", "noun")]) for row in table
+        ]
+    except (OSError, ValueError, KeyError, csv.Error) as error:
+        raise DatasetError(
+            f"Cannot read {path} ({error}). It needs the header image,x,y,noun, in UTF-8."
+        ) from error
+    for line, (image, x, y, word) in (row for row in rows if any(row[1])):
+        try:
+            found = named.get(image) or named[Path(image).stem]
+            if len(found) != 1:
+                raise ValueError(f"the data sets have {len(found)} images named {image!r}")
+            if not (noun := lexicon.noun_of(word)):
+                raise ValueError(f"the lexicon has no {word!r}")
+            with Image.open(found[0].image) as opened:
+                across, down = float(x) / opened.width, float(y) / opened.height
+            if not (0 <= across <= 1 and 0 <= down <= 1):
+                raise ValueError(f"{x}, {y} is outside {image}")
+            points[found[0]].append((across, down, lexicon.nouns.index(noun)))
+        except ValueError as error:
+            problems.append(f"  line {line}: {error}")
+    if problems:
+        raise DatasetError("\n".join([f"Mend these rows of {path}:", *problems]))
+    return points
