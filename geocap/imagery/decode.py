@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
+from geocap.errors import SceneError
 from geocap.imagery.access import GDAL_ERRORS, gdal_settings, open_dataset, strictly
 from geocap.imagery.contrast import Contrast
 from geocap.imagery.remote import raise_if_cut_off, retrying
@@ -140,7 +141,7 @@ class Decoder:
             try:
                 return retrying(lambda: self._fetch(rows, columns))
             except GDAL_ERRORS as error:
-                self._error = self._error or self._sheet.source.explain(error)
+                self._note(error)
             tall, wide = self._sheet.storage.block
             if halves := _halves(rows, tall):
                 return _join([self._salvage(half, columns) for half in halves], axis=-2)
@@ -152,6 +153,15 @@ class Decoder:
         shape = len(rows), len(columns)
         planes = 3 if bands.palette else len(bands.colour)
         return np.zeros((planes, *shape), np.uint8), np.full(shape, FAILED, np.uint8)
+
+    def _note(self, error: BaseException) -> None:
+        source = self._sheet.source
+        self._error = self._error or source.explain(error)
+        if "require libjpeg to allocate" in self._error:  # which is no damage
+            raise SceneError(
+                f"{source.name} is a progressive JPEG, too large to decode in the memory that GDAL "
+                "allows. Save it as a baseline JPEG, or as a TIFF."
+            ) from None
 
     def _open(self) -> Any:
         if self._dataset is None:

@@ -100,7 +100,7 @@ def _describe(dataset: Any, source: Source, options: ReadOptions) -> Sheet:
         averaged=dataset.driver.startswith(("JPEG", "JP2")),
         striped=layouts in (["striped"], ["sequential"]),
         sequential=layouts == ["sequential"],
-        may_be_sparse=dataset.driver == "GTiff" and not remote,
+        may_be_sparse=dataset.driver == "GTiff" and not remote and layouts != ["sequential"],
         eight_bit=dataset.dtypes[first - 1] == "uint8" or bands.palette is not None,
     )
     is_result = _RESULT_TAG in dataset.tags()
@@ -158,6 +158,13 @@ def _parts(dataset: Any, seen: set[str]) -> Iterator[tuple[str, str]]:
 def _layout(dataset: Any) -> str:
     if dataset.driver == "VRT" or not dataset.count:
         return ""
-    if dataset.driver in ("JPEG", "PNG"):
+    tall, wide = dataset.block_shapes[0]
+    if wide < dataset.width:
+        return "tiled"
+    if dataset.driver in ("JPEG", "PNG", "WEBP", "GIF") or tall >= dataset.height:
         return "sequential"
-    return "striped" if dataset.block_shapes[0][1] >= dataset.width else "tiled"
+    if dataset.driver == "GTiff" and tall == 1:
+        # GDAL shows a TIFF of one long strip as blocks of a row, and only the first has an offset.
+        first, second = (dataset.get_tag_item(f"BLOCK_OFFSET_0_{y}", "TIFF", 1) for y in (0, 1))
+        return "sequential" if first and not second else "striped"
+    return "striped"

@@ -168,7 +168,8 @@ def _unit(level: Level, capacity: int) -> tuple[int, int]:
         for least, block, box in zip(_LEAST_UNIT, storage.block, level.box, strict=True)
     )
     if storage.striped:
-        rows, columns = _READ_AHEAD_ROWS if storage.sequential else _TALL, level.width
+        least = _READ_AHEAD_ROWS if storage.sequential else _TALL
+        rows, columns = max(least, storage.block[0] // level.box[0]), level.width
     across = min(math.ceil(columns / _WIDE), capacity // 4)
     return max(1, min(math.ceil(rows / _TALL), capacity // 4 // across)), across
 

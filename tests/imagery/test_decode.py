@@ -10,7 +10,7 @@ import rasterio.shutil
 from affine import Affine
 
 from geocap.errors import SceneError
-from geocap.imagery import spool
+from geocap.imagery import decode, spool
 from geocap.imagery.decode import Decoder
 
 
@@ -119,6 +119,37 @@ def test_a_file_stored_in_rows_is_decoded_once(write, mosaic_of, photo, monkeypa
         expected = dataset.read().transpose(1, 2, 0)
     assert np.array_equal(np.vstack([np.hstack(row) for row in blocks]), expected)
     assert decoded == list(range(1000))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "profile"),
+    [
+        ("a.tif", "uint8", {"compress": "lzw", "blockysize": 2400}),
+        ("a.tif", "uint8", {"compress": "deflate", "blockysize": 2400, "interleave": "band"}),
+        ("a.tif", "uint16", {"compress": "deflate", "blockysize": 2400}),
+        ("a.webp", "uint8", {"lossless": True, "method": 0}),
+    ],
+)
+def test_a_file_stored_in_one_piece_is_read_to_its_end_from_one_handle(
+    write, mosaic_of, photo, monkeypatch, name, dtype, profile
+):
+    pixels = photo(2400, 900)
+    mosaic = mosaic_of(write(pixels.astype(dtype), name, **profile))
+    handles, open_dataset = [], decode.open_dataset
+    monkeypatch.setattr(
+        decode, "open_dataset", lambda *given: handles.append(given) or open_dataset(*given)
+    )
+    windows = [mosaic.read(0, top, 900, 600).rgb for top in range(0, 2400, 600)]
+    mosaic.close()
+    assert np.array_equal(np.vstack(windows), pixels.transpose(1, 2, 0))
+    assert len(handles) == 1
+
+
+def test_a_progressive_jpeg_over_gdals_limit_is_not_called_corrupt(write, read, photo, monkeypatch):
+    path = write(photo(1200, 1200), "a.jpg", progressive=True)
+    monkeypatch.setenv("JPEGMEM", "1M")
+    with pytest.raises(SceneError, match="baseline JPEG"):
+        read(path)
 
 
 def test_threads_that_want_the_same_strips_decode_them_side_by_side(
