@@ -11,13 +11,15 @@ import numpy as np
 
 from geocap.errors import SceneError
 from geocap.imagery.access import Source
-from geocap.imagery.archives import TAR_ENDINGS, Archive, Files, Tar, Zip, is_image
+from geocap.imagery.archives import Archive, Files, is_image
 from geocap.imagery.mbtiles import MBTiles
 from geocap.imagery.opening import refuse
 from geocap.imagery.pyramid import WebTile, ZoomChoice, select_tiles
 from geocap.imagery.remote import is_remote
 from geocap.imagery.sidecars import PRJ, world_endings
 from geocap.imagery.sources import ArrayScene, Scene, as_list, printable, source_of, walk
+from geocap.imagery.tars import TAR_ENDINGS, Tar
+from geocap.imagery.zips import Zip
 
 # A file's name does not decide how it is read, and some formats, such as VRT, can point at other
 # files. An image from an archive must not.
