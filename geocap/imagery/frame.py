@@ -83,13 +83,14 @@ class Frame:
             margin[0] = min(margin[0], (turn * (1 - 1e-9) - (high - low)[0]) / 2)
         box = shapely.box(*(low - margin), *(high + margin))
         shapes = shapely.make_valid(shapes)
-        parts = shapely.intersection(shapes, box)
+        parts: NDArray[Any] = shapely.intersection(shapes, box)
         for shift in (-turn, turn) if turn else ():
             moved = shapely.transform(shapes, lambda points, by=shift: points + np.array([by, 0]))
             beyond = shapely.intersects(moved, box)
             parts[beyond] = shapely.union(parts[beyond], shapely.intersection(moved[beyond], box))
-        dense: NDArray[Any] = shapely.segmentize(parts, (high - low).max() / 256)
-        return dense
+        if not ground.same_crs(crs, self.crs):  # straight lines of one are curves in the other
+            parts = shapely.segmentize(parts, (high - low).max() / 256)
+        return parts
 
     def area_m2(self, geometries: Geometries) -> NDArray[np.float64]:
         """The true ground areas of geometries in grid pixels; NaN if there is no CRS."""
