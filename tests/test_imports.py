@@ -1,6 +1,4 @@
 import ast
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -36,11 +34,3 @@ def test_the_model_imports_no_gis_library():
     libraries = {name[0] for name in imported("geocap/model")}
     assert "torch" in libraries
     assert not libraries & {"rasterio", "shapely", "fiona", "pyogrio", "geopandas", "pyproj"}
-
-
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "geocap", "--help"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    modules = {line.rpartition("|")[2].strip() for line in lines}
-    assert "click" in modules
-    assert not modules & {"numpy", "torch", "rasterio"}

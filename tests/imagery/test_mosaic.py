@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 from rasterio.io import MemoryFile
 from rasterio.vrt import WarpedVRT
 
-import geocap
-from geocap.errors import OutputError, SceneError
+from geocap.errors import SceneError
 from geocap.imagery.opening import open_mosaics
 from geocap.imagery.sources import ArrayScene
 
@@ -132,14 +131,6 @@ def test_every_problem_is_listed_at_once(write, scale, photo, tmp_path):
         ("county", "gdal_translate"), ("gone", "does not exist"),
     ]:  # fmt: skip
         assert any(name in problem and remedy in problem for problem in problems)
-
-
-def test_a_folders_earlier_results_are_not_sheets(write, mosaic_of, model, photo, tmp_path):
-    sheet = write(photo(224, 224), "sheet.tif")
-    geocap.run(tmp_path, raster=tmp_path / "a.tif", preview=tmp_path / "a.png", model=model)
-    assert mosaic_of(tmp_path).names == (str(sheet),)
-    with pytest.raises(OutputError, match="also an input"):
-        geocap.run(tmp_path, raster=sheet, overwrite=True, model=model)
 
 
 def test_many_sheets_leave_no_file_open(write, read, photo, tmp_path):

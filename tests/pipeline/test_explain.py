@@ -5,6 +5,8 @@ import re
 import shutil
 import subprocess
 
+import cv2
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -38,10 +40,13 @@ def test_a_point_gets_the_caption_that_run_gives_there(model, samples, tmp_path)
         assert explanation.captions[0].text == caption
 
 
-def test_the_figure_grows_with_what_it_shows(model, samples, tmp_path):
+def test_the_figure_shows_the_tile_and_grows_with_the_caption(model, samples, tmp_path):
     explanation = geocap.explain(samples / "tiles/road.jpg", tmp_path / "x.png", model=model)
-    rows = 1 + -(-len(explanation.captions[0].words) // 6) + -(-len(explanation.masks) // 6)
-    assert Image.open(tmp_path / "x.png").height // 252 == rows
+    figure = np.asarray(Image.open(tmp_path / "x.png").convert("RGB"))
+    difference = cv2.matchTemplate(figure, explanation.rgb, cv2.TM_SQDIFF_NORMED)
+    assert difference.min() < 1e-3
+    panels = len(explanation.captions[0].words) + len(explanation.masks)
+    assert figure.size > panels * explanation.rgb.size
 
 
 @pytest.mark.parametrize(
