@@ -90,7 +90,9 @@ def choose_bands(dataset: Any, name: str, bidx: tuple[int, int, int] | None) -> 
         raise SceneError(f"The bands of {name} differ in data type. Convert them to one type.")
     first = colour[0]
     palette = None
-    if len(colour) == 1 and tags[first - 1] == "palette":
+    # GDAL leaves a TIFF in which 0 is white as it is, and gives it a colour table.
+    negative = dataset.dtypes[0] == "uint8" and "MINISWHITE" in dataset.tags(ns="IMAGE_STRUCTURE")
+    if len(colour) == 1 and (tags[first - 1] == "palette" or (negative and first == 1)):
         palette = bytes(value for entry in dataset.colormap(first).values() for value in entry)
     masked = dataset.mask_flag_enums[first - 1] in ([MaskFlags.per_dataset], [])
     masked = masked or "NODATA_VALUES" in dataset.tags()

@@ -64,13 +64,13 @@ class Decoder:
         self.level = level
         self._sheet = level.sheet
         self._stack = ExitStack()
-        self._dataset: Any = None
+        self._datasets: dict[int | None, Any] = {}  # by overview
         self._error: str | None = None
         self._broken_from = level.shape[0]  # a top-down format is lost from its first bad row on
 
     def close(self) -> None:
         self._stack.close()
-        self._dataset = None
+        self._datasets.clear()
 
     def read(self, rows: range, columns: range) -> Patch:
         tall, wide = self.level.box
@@ -94,7 +94,7 @@ class Decoder:
         if not sheet.storage.may_be_sparse or sheet.bands.palette:
             return False
         with gdal_settings(sheet.source):
-            dataset, (rows, columns) = self._open(), self._in_file(rows, columns)
+            dataset, (rows, columns) = self._open(self.level.overview), self._in_file(rows, columns)
             tall, wide = dataset.block_shapes[0]
             return not any(
                 dataset.get_tag_item(f"BLOCK_OFFSET_{x}_{y}", "TIFF", bidx=band)
@@ -163,19 +163,29 @@ class Decoder:
                 "allows. Save it as a baseline JPEG, or as a TIFF."
             ) from None
 
-    def _open(self) -> Any:
-        if self._dataset is None:
-            self._dataset = open_dataset(self._sheet.source, self._stack, self.level.overview)
-        return self._dataset
+    def _open(self, overview: int | None) -> Any:
+        if overview not in self._datasets:
+            self._datasets[overview] = open_dataset(self._sheet.source, self._stack, overview)
+        return self._datasets[overview]
+
+    def _mask(self, rows: range, columns: range) -> NDArray[np.bool_]:
+        """Asked of the whole sheet: a JPEG's overviews have none, nor do any older than it."""
+        dataset = self._open(None)
+        down, across = np.divide(dataset.shape, self.level.shape)
+        window = Window(
+            columns.start * across, rows.start * down, len(columns) * across, len(rows) * down
+        )
+        band, shape = self._sheet.bands.colour[0], (len(rows), len(columns))
+        return np.asarray(dataset.read_masks(band, window=window, out_shape=shape) > 0)
 
     def _fetch(self, rows: range, columns: range) -> tuple[NDArray[Any], NDArray[np.uint8]]:
-        dataset, bands = self._open(), self._sheet.bands
+        dataset, bands = self._open(self.level.overview), self._sheet.bands
         window = Window(columns.start, rows.start, len(columns), len(rows))
         try:
             with strictly():
                 colour, valid = bands.split(dataset.read(bands.indexes, window=window))
                 if bands.masked:
-                    valid &= dataset.read_masks(bands.colour[0], window=window) > 0
+                    valid &= self._mask(rows, columns)
         except GDAL_ERRORS as error:
             files = dataset.files if self._sheet.remote else []
             self.close()  # or GDAL would serve from its cache what it made of the damage

@@ -100,3 +100,9 @@ def test_impossible_values_are_missing_even_if_untagged(write, read, photo, fill
     result = read(write(pixels))
     assert np.count_nonzero(~result.valid) == 100
     assert np.array_equal(result.planes[:, 200:], photo()[:, 200:])
+
+
+def test_a_scan_in_which_zero_is_white_is_not_a_negative(write, read, photo):
+    grey = photo()[:1]
+    result = read(write(255 - grey, photometric="miniswhite"))
+    assert np.array_equal(result.planes, grey.repeat(3, axis=0))

@@ -189,6 +189,28 @@ def test_overviews_give_the_picture_that_averaging_does(write, read, photo, name
     assert np.abs(result.planes.astype(int) - photo(300, 330)).mean() < 3
 
 
+@pytest.mark.parametrize("form", ["mask first", "overviews first", "NODATA_VALUES", "jpg", "jp2"])
+def test_a_mask_hides_ground_at_an_overviews_scale_too(write, read, photo, form):
+    pixels = photo(2100, 2100)
+    pixels[:, :, :1050] = 99
+    path = write(pixels, transform=Affine(0.05, 0, 500_000, 0, -0.05, 5_000_000), tiled=True)
+    with rasterio.open(path, "r+") as dataset:
+        if form == "overviews first":
+            dataset.build_overviews([2])
+        if form == "NODATA_VALUES":
+            dataset.update_tags(NODATA_VALUES="99 99 99")
+        else:
+            dataset.write_mask((pixels != 99).any(axis=0))
+        if form in ("mask first", "NODATA_VALUES"):
+            dataset.build_overviews([2])
+    if form in ("jpg", "jp2"):
+        rasterio.shutil.copy(path, path := path.with_suffix(f".{form}"))
+    result = read(path, tile_size="78.4m")
+    assert not result.valid[:, :150].any()
+    assert result.valid[:, 150:].all()
+    assert result.mosaic.layers[0].level.overview is not None
+
+
 def test_a_small_spool_gives_the_same_pixels_to_many_threads(write, mosaic_of, photo, monkeypatch):
     monkeypatch.setattr(spool, "MAX_BYTES", 3 << 20)
     pixels = photo(1600, 1600)
