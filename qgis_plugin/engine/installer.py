@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from zipfile import ZipFile
 
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
@@ -36,7 +38,7 @@ def install(private: PrivateEnvironment, sources: Sources, feedback: QgsProcessi
     private.mark_incomplete()
     if sources.torch_index and not sources.wheels:
         steps.begin("Installing PyTorch for the processor", 5)
-        if not steps.install_torch(sources.torch_index):
+        if not steps.install_torch(sources.torch_index, _torch_requirement(wheel)):
             feedback.pushWarning(
                 "PyTorch's build for the processor could not be had, so the ordinary build is "
                 "installed. It works the same, but takes about 4 GB more."
@@ -53,6 +55,14 @@ def install(private: PrivateEnvironment, sources: Sources, feedback: QgsProcessi
         )
         raise QgsProcessingException(f"The libraries could not be installed. {remedy}.\n{failure}")
     private.mark_complete(wheel)
+
+
+def _torch_requirement(wheel: Path) -> str:
+    """Any other version would be replaced in the next step, by the ordinary build."""
+    with ZipFile(wheel) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith(".dist-info/METADATA"))
+        metadata = archive.read(name).decode()
+    return str(re.findall(r"^Requires-Dist: (torch\b\S*)", metadata, re.MULTILINE)[0])
 
 
 class _Steps:
@@ -76,13 +86,13 @@ class _Steps:
                 f"No environment could be made in {folder}. Choose another folder.\n{failure}"
             )
 
-    def install_torch(self, index: str) -> bool:
-        python, pair = self._private.python, ("torch", "torchvision")
-        if self.pip_install(f"--index-url={index}", "--retries=1", "--timeout=30", *pair):
+    def install_torch(self, index: str, torch: str) -> bool:
+        python, source = self._private.python, f"--index-url={index}"
+        if self.pip_install(source, "--retries=1", "--timeout=30", torch, "torchvision"):
             return False
         # Where pip has a second index, it can take one of the pair from each, and they then clash.
         if self._run(python, "-c", "import sys; sys.tracebacklimit = 0; import torchvision"):
-            self._run(python, "-m", "pip", "uninstall", "--yes", *pair)
+            self._run(python, "-m", "pip", "uninstall", "--yes", "torch", "torchvision")
             return False
         return True
 

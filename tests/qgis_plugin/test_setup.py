@@ -19,8 +19,8 @@ import pytest
 from packaging.requirements import Requirement
 
 
-def empty_wheel(folder, name, files=()):
-    release = version(name).partition("+")[0]
+def empty_wheel(folder, name, files=(), release=None):
+    release = release or version(name).partition("+")[0]
     stem = f"{name.replace('-', '_')}-{release}"
     folder.mkdir(parents=True, exist_ok=True)
     with ZipFile(folder / f"{stem}-py3-none-any.whl", "w") as wheel:
@@ -90,13 +90,14 @@ def test_torch_comes_from_its_index_by_the_certificates_of_qgis(qgis, serve, tls
 
     for name in ("torch", "torchvision"):
         empty_wheel(qgis.folder / "index" / "cpu" / name, name, [(f"{name}.py", "")])
+    empty_wheel(qgis.folder / "index/cpu/torch", "torch", [("torch.py", "")], release="99.0")
     handler = partial(SimpleHTTPRequestHandler, directory=qgis.folder / "index")
     address = f"https://localhost:{serve(handler, tls[0])}"
 
     message = qgis.call(session, tls[1], f"{address}/cpu")
-    assert len(list(qgis.folder.glob("data/geocap/geocap-engine/lib/*/*/torch*.dist-info"))) == 2, (
-        message
-    )
+    installed = list(qgis.folder.glob("data/geocap/geocap-engine/lib/*/*/torch*.dist-info"))
+    assert len(installed) == 2, message
+    assert "torch-99.0" not in str(installed)  # newer than geocap allows
     assert "The libraries could not be installed" in message
 
 
