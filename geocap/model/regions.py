@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import cv2
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from geocap.model.config import SIZE_PX, DecoderConfig
+from geocap.model.native import native
 from geocap.model.segmentation import segment
 
 # The first paper's values, for a tile at full size.
@@ -57,7 +57,7 @@ def region_weights(coarse: NDArray[np.uint8], regions: int, grid: int) -> NDArra
     return np.asarray(table / table.sum(0), np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
+@native()
 def _histograms(image: NDArray[np.uint8], fine: NDArray[np.int32]) -> NDArray[np.float32]:
     """Counts of colour and of gradient, in each band of each region."""
     rows, columns = fine.shape
@@ -76,7 +76,7 @@ def _histograms(image: NDArray[np.uint8], fine: NDArray[np.int32]) -> NDArray[np
     return counts
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@native(fastmath=True)
 def _similarity(
     counts: NDArray[np.float32],
     size: NDArray[np.float32],
@@ -97,7 +97,7 @@ def _similarity(
     return float(shared / 3 + size_weight * (1 - both / size[-1]) + fill)
 
 
-@numba.njit(cache=True, nogil=True)
+@native()
 def group(
     image: NDArray[np.uint8], fine: NDArray[np.int32], wanted: int, size_weight: float
 ) -> NDArray[np.uint8]:

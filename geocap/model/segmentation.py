@@ -1,15 +1,16 @@
 """Felzenszwalb and Huttenlocher's graph segmentation: the fine regions of selective search."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from geocap.model.native import native
 
 # Edge weights are sorted by counting, in steps of 1/8 of a grey level.
 _STEPS = 8
 _LEVELS = 442 * _STEPS  # the diagonal of the RGB cube
 
 
-@numba.njit(cache=True, nogil=True)
+@native()
 def _root(parent: NDArray[np.int32], node: int) -> int:
     while parent[node] != node:
         parent[node] = parent[parent[node]]
@@ -17,7 +18,7 @@ def _root(parent: NDArray[np.int32], node: int) -> int:
     return node
 
 
-@numba.njit(cache=True, nogil=True)
+@native()
 def _sorted_edges(image: NDArray[np.float32]) -> NDArray[np.int32]:
     """(edges, 3): the two pixels and the weight of each edge, lightest first."""
     rows, columns, _ = image.shape
@@ -46,7 +47,7 @@ def _sorted_edges(image: NDArray[np.float32]) -> NDArray[np.int32]:
     return ordered
 
 
-@numba.njit(cache=True, nogil=True)
+@native()
 def segment(image: NDArray[np.float32], scale: float, min_size: int) -> NDArray[np.int32]:
     """Each pixel's region, numbered from 0 in reading order."""
     rows, columns, _ = image.shape
