@@ -10,6 +10,7 @@ import click
 
 from geocap.cli import options
 from geocap.cli.messages import reporting
+from geocap.cli.startup import heavy_imports
 
 
 @click.command("evaluate", short_help="Score a model's captions and masks.")
@@ -20,8 +21,8 @@ from geocap.cli.messages import reporting
     help="[default: test; all for a set with no captions]",
 )
 @click.option("--images", type=click.Path(path_type=Path), help="The folder of images.")
-@click.option("--nouns", metavar="all|caption|LIST", help="As for `geocap run`.")
-@click.option("--masks", type=click.Choice(["grounded", "decoder"]), help="As for `geocap run`.")
+@options.nouns_option
+@options.masks_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not tables.")
 @click.option("--exact", is_flag=True, help="Run in float32, to see what int8 costs.")
 @options.tile_size_option
@@ -45,10 +46,11 @@ def command(
       geocap evaluate ucm/ --split val
       geocap evaluate captions.csv --model mine.safetensors --json
     """
-    from geocap.model.loading import load_model
-    from geocap.pipeline.settings import RunSettings
-    from geocap.training.dataset import load_dataset
-    from geocap.training.evaluate import evaluate
+    with heavy_imports():
+        from geocap.model.loading import load_model
+        from geocap.pipeline.settings import RunSettings
+        from geocap.training.dataset import load_dataset
+        from geocap.training.evaluate import evaluate
 
     settings = RunSettings(**options.chosen(given))
     with reporting(quiet, progress) as reporter:

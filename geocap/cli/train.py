@@ -7,6 +7,7 @@ import click
 
 from geocap.cli import options
 from geocap.cli.messages import reporting
+from geocap.cli.startup import heavy_imports
 from geocap.training.settings import PRESETS, adjusted
 
 _PATH = click.Path(path_type=Path)
@@ -73,8 +74,9 @@ def command(
       geocap train captions.csv --init default --lexicon nouns.toml --out more.safetensors
       geocap train ucm/ --preset structured --out paper.safetensors
     """
-    from geocap.model.loading import default_model_path
-    from geocap.training.train import Training, train
+    with heavy_imports():
+        from geocap.model.loading import default_model_path
+        from geocap.training.train import Training, train
 
     start = None if init is None else default_model_path() if init == "default" else Path(init)
     names = ("out", "images", "lexicon", "points", "backbone", "device", "jobs", "overwrite")

@@ -22,7 +22,8 @@ class _Change(nn.Module):
 class Adapters(nn.ParameterList):
     """Makes an encoder trainable, and holds all of it that is."""
 
-    def __init__(self, encoder: Encoder, rank: int) -> None:
+    def __init__(self, encoder: Encoder, rank: int, rounding: float = 0.0) -> None:
+        """While training, each layer's input is jittered by `rounding` times a step of int8."""
         backbone = encoder.backbone
         if not hasattr(backbone, "patch_embed"):
             raise SettingsError(f"--preset distilled needs a ViT, not {encoder.config.name}.")
@@ -35,8 +36,19 @@ class Adapters(nn.ParameterList):
                     layer, "weight", change := _Change(layer, rank)
                 )
                 tuned |= dict(change.named_parameters(name))
+                if rounding:
+                    layer.register_forward_pre_hook(self._jittered)
         super().__init__(parameter.requires_grad_() for parameter in tuned.values())
         self._names = list(tuned)
+        self._step = rounding / 255
+
+    def _jittered(self, _layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        (tokens,) = inputs
+        if not self.training:
+            return tokens
+        least, most = tokens.detach().flatten(1).aminmax(dim=1)
+        noise = torch.empty_like(tokens).uniform_(-self._step / 2, self._step / 2)
+        return tokens + noise.mul_((most - least).view(-1, 1, 1))
 
     def tuned_state(self) -> dict[str, Tensor]:
         """As `Encoder` takes it."""

@@ -16,6 +16,7 @@ class Tuning:
     rate: float
     epochs: int
     passes: int  # over each epoch's views, since a GPU learns faster than they can be drawn
+    rounding: float = 0.0  # noise like int8's, so that a processor maps what a GPU does
     epoch_views: int = 4096
     batch_views: int = 64  # each is seen twice: as it is, and shifted
 
@@ -91,7 +92,7 @@ PRESETS = {
         distillation=Distillation(
             EncoderConfig("vit_base_patch14_reg4_dinov2.lvd142m", layers=(6, 11)),
             teaching=Tuning(rank=32, rate=3e-4, epochs=12, passes=2),
-            learning=Tuning(rank=96, rate=7e-4, epochs=32, passes=4),
+            learning=Tuning(rank=96, rate=7e-4, epochs=32, passes=4, rounding=2.0),
         ),
     ),
     "structured": _STRUCTURED,

@@ -49,7 +49,7 @@ class Tuner:
     ) -> None:
         """The encoder is moved to the head's device."""
         self._device = next(head.parameters()).device
-        self.adapters = Adapters(encoder, tuning.rank)
+        self.adapters = Adapters(encoder, tuning.rank, tuning.rounding)
         self._encoder = encoder.to(self._device)
         self._head = head.to(memory_format=torch.channels_last)
         self._gist = nn.Linear(encoder.config.channels, max(stream.gist_size, 1)).to(self._device)

@@ -28,7 +28,7 @@ UNLABELLED = -1
 HIDDEN = -2  # by cloud, snow or deep shadow
 
 # Raise this when views are drawn differently, so that cached ones are not reused.
-VIEWS_VERSION = 1
+VIEWS_VERSION = 2
 
 CELLS = SIZE_PX // CELL_PX  # along a view's side
 
@@ -203,13 +203,14 @@ def _weathered(view: View, dataset: Dataset, random: Generator) -> View:
     tall = _where(view, dataset, "tree", "building", "stadium", "storage tank")
     at_sea = _where(view, dataset, "water").mean() > 0.8
     draw = random.random()
-    if draw < (0.4 if at_sea else 0.05):
-        picture, opacity = weather.cloud(view.picture, random)
-    elif 0.4 < draw < 0.48:
-        picture, opacity = weather.snow(view.picture, ground, tall, random)
-    elif 0.5 < draw < 0.54:
+    if draw < (0.3 if at_sea else 0.04):
+        picture, opacity = weather.cloud(view.picture, random, at_sea=bool(at_sea))
+    elif 0.4 < draw < 0.5:
+        trees = _where(view, dataset, "tree")
+        picture, opacity = weather.snow(view.picture, ground, trees, tall, random)
+    elif 0.5 < draw < 0.53:
         picture, opacity = weather.shadow(view.picture, tall, random, deep=True)
-    elif 0.6 < draw < 0.72:
+    elif 0.6 < draw < 0.74:
         return replace(view, picture=weather.shadow(view.picture, tall, random, deep=False)[0])
     elif draw > 0.92:
         return _with_nodata(view, random)

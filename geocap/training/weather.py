@@ -65,15 +65,9 @@ def degrade(picture: Picture, random: Generator, strength: float) -> Picture:
 
 def leafless(picture: Picture, trees: NDArray[np.bool_], random: Generator) -> Picture:
     """A wood in winter: brown litter, streaked by the shadows of trunks."""
-    size = len(picture)
-    trunk = np.zeros((15, 15), np.float32)
-    dx, dy = np.rint(random.uniform(3, 7) * _direction(random)).astype(int).tolist()
-    cv2.line(trunk, (7 - dx, 7 - dy), (7 + dx, 7 + dy), (1,))
-    streaks = cv2.filter2D(random.standard_normal((size, size), np.float32), -1, trunk)
-    streaks = cv2.GaussianBlur(streaks, (0, 0), random.uniform(0.6, 1.4))
     grey = _grey(picture)
     relief = (grey / max(grey[trees].mean(), 0.02) - 1) * random.uniform(0.15, 0.7)
-    relief += streaks / streaks.std() * random.uniform(0.08, 0.22)
+    relief += _streaks(len(picture), random) * random.uniform(0.08, 0.22)
     brown = random.uniform(0.22, 0.5) * np.array([1.15, 1, 0.8]) ** random.uniform(0.3, 1.6)
     return _blend(picture, (1 + relief[..., None]) * brown, _soft(trees, 1.5))
 
@@ -131,30 +125,49 @@ def tint(picture: Picture, where: NDArray[np.bool_], random: Generator) -> Pictu
     return _blend(picture, changed, _soft(where, 1.0))
 
 
-def cloud(picture: Picture, random: Generator) -> tuple[Picture, Picture]:
+def cloud(picture: Picture, random: Generator, *, at_sea: bool) -> tuple[Picture, Picture]:
     """The picture under cloud, and the cloud's opacity."""
     size = len(picture)
     thickness = _noise(size, random, 0.55) * random.uniform(0.25, 0.7) + random.uniform(-0.1, 1.4)
     opacity = np.clip(thickness, 0, 1)
     billows = 1 + random.uniform(0.02, 0.14) * _noise(size, random, random.uniform(0.4, 0.65))
     colour = random.uniform(0.4, 1.0) * np.exp(random.normal((-0.02, 0, 0.03), 0.02))
+    if (
+        at_sea and random.random() < 0.3
+    ):  # a scene with no land is given the colour balance of its sea
+        mean = np.add(cv2.mean(picture)[:3], 0.05)
+        colour = colour * (mean / mean.max()) ** random.uniform(0, 1)
     return _blend(picture, billows[..., None] * colour, opacity), opacity
 
 
 def snow(
-    picture: Picture, ground: NDArray[np.bool_], tall: NDArray[np.bool_], random: Generator
+    picture: Picture,
+    ground: NDArray[np.bool_],
+    trees: NDArray[np.bool_],
+    tall: NDArray[np.bool_],
+    random: Generator,
 ) -> tuple[Picture, Picture]:
-    """The picture with snow on its open ground, and the snow's opacity."""
-    size = len(picture)
-    lying = ground & (_noise(size, random, 0.7) > random.uniform(-3, -0.5))
-    slopes = np.clip(_noise(size, random, 0.7) - random.uniform(0.3, 2.5), 0, 1)
-    shade = np.maximum(slopes, _soft(_cast(tall, random), 1.5))[..., None]
-    white = random.uniform(0.84, 1.03) * np.exp(random.normal((-0.005, -0.005, 0.005), 0.008))
-    grey = _grey(picture)[..., None]
-    relief = (grey - grey[lying | ~lying.any()].mean()) * random.uniform(0.05, 0.45)
-    cover = white * (1 - shade * random.uniform(0.3, 0.7) * np.array([1, 0.88, 0.65])) + relief
-    opacity = _soft(lying, random.uniform(0.8, 2.5))
-    wintry = (picture + grey) / 2 * random.uniform(0.45, 1)
+    """The picture with snow on its open ground and between bare trees, and where it hides all."""
+    size, grey, streaks = len(picture), _grey(picture), _streaks(len(picture), random)
+    relief = grey - cv2.GaussianBlur(grey, (0, 0), random.uniform(2, 12))
+    relief /= max(relief[ground | ~ground.any()].std(), 0.004)
+    depth = _noise(size, random, 0.6) + relief * random.uniform(0, 0.4) + random.uniform(0.7, 3.5)
+    opacity = _soft(ground, random.uniform(0.6, 2)) * np.clip(depth * random.uniform(0.7, 3), 0, 1)
+
+    slopes = (_noise(size, random, 0.45) - random.uniform(0.3, 2.5)) * random.uniform(0.4, 3)
+    reach = _soft(_cast(tall, random) | tall, random.uniform(1, 5))
+    cast = (reach - 0.5 + streaks * reach * random.uniform(0, 0.25)) * 5 * (random.random() < 0.7)
+    tracks = (-relief - 0.5) * random.uniform(0, 0.2)
+    shade = np.clip(np.maximum.reduce([slopes, cast, tracks]), 0, 1)[..., None]
+    white = random.uniform(0.82, 1) * np.array([1, 1, 0.99]) * np.exp(random.normal(0, 0.012, 3))
+    blue = random.uniform(0.25, 0.7) ** np.array([1.3, 1, 0.8]) ** random.uniform(0.5, 1.6)
+    cover = white * (1 - shade * (1 - blue)) + relief[..., None] * random.uniform(0.002, 0.025)
+
+    wintry = (picture + grey[..., None]) / 2 * random.uniform(0.45, 1)
+    wintry = wintry * np.array([0.7, 1, 1.25]) ** random.uniform(-0.3, 1)
+    glimpses = streaks + _noise(size, random, 0.6) - random.uniform(0, 3)
+    floor = np.clip(glimpses * 0.3, 0, 0.7) * _soft(trees, 1.5)
+    wintry = _blend(wintry, np.broadcast_to(white * blue ** random.uniform(), picture.shape), floor)
     return _blend(wintry, cover, opacity), opacity
 
 
@@ -165,6 +178,8 @@ def shadow(
     light = random.uniform(0.01, 0.05) if deep else random.uniform(0.15, 0.55)
     sky = random.uniform(0, 0.05 if deep else 0.12) * np.array([0.6, 0.8, 1.2])
     opacity = _soft(_cast(tall, random), 0.8)
+    if not deep and random.random() < 0.35:  # of a hill or a cloud
+        opacity = np.clip(_noise(len(picture), random, 0.45) * random.uniform(1, 8), 0, 1)
     return _blend(picture, picture * light + sky, opacity), opacity
 
 
@@ -179,6 +194,16 @@ def _cast(tall: NDArray[np.bool_], random: Generator) -> NDArray[np.bool_]:
 
 def _grey(picture: Picture) -> Picture:
     return picture @ np.full(3, 1 / 3, np.float32)  # ten times as fast as `mean`
+
+
+def _streaks(size: int, random: Generator) -> Picture:
+    """Like the shadows of trunks, with a deviation of 1."""
+    trunk = np.zeros((15, 15), np.float32)
+    dx, dy = np.rint(random.uniform(3, 7) * _direction(random)).astype(int).tolist()
+    cv2.line(trunk, (7 - dx, 7 - dy), (7 + dx, 7 + dy), (1,))
+    streaks = cv2.filter2D(random.standard_normal((size, size), np.float32), -1, trunk)
+    streaks = cv2.GaussianBlur(streaks, (0, 0), random.uniform(0.6, 1.4))
+    return np.asarray(streaks / streaks.std(), np.float32)
 
 
 def _direction(random: Generator) -> NDArray[np.float64]:

@@ -97,9 +97,11 @@ def test_cuda_maps_what_the_processor_does(tiles):
 
 
 def test_the_papers_masks_hold_only_the_captions_nouns(model, tiles):
-    for reading in model.read(tiles, masks="decoder"):
+    readings = model.read(tiles, masks="decoder")
+    for reading in readings:
         mapped = {model.nouns[n] for n in reading.scores.argmax(0).flat if n < len(model.nouns)}
         assert mapped <= set(reading.captions[0].nouns)
+    assert share(model, readings[0], "tree") > 0.1
 
 
 def test_an_array_in_another_layout_is_refused(model):

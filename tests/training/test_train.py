@@ -170,7 +170,7 @@ def test_distillation_adapts_the_encoder_and_resumes(dataset, tmp_path):
     listing.write_text(listing.read_text().replace("\n", "\no"))
     rows = [f"o{n},{x},50,lawn" for n in range(1, 15, 2) for x in (10, 30, 50)]
     (points := tmp_path / "points.csv").write_text("\n".join(["image,x,y,noun", *rows]))
-    tuning = Tuning(rank=4, rate=1e-3, epochs=4, passes=5, epoch_views=16, batch_views=8)
+    tuning = Tuning(4, 1e-3, epochs=4, passes=4, rounding=1.0, epoch_views=16, batch_views=8)
     recipe = replace(
         PRESETS["distilled"],
         encoder=vit,
