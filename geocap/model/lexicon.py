@@ -94,8 +94,11 @@ class Lexicon:
         return tuple(tags)
 
     def mend(self, text: str) -> tuple[str, ...]:
-        """The words of a training caption, with its known misspellings put right."""
-        return split_words(" ".join(self.spelling.get(word, word) for word in split_words(text)))
+        """The words of a training caption, with its known slips put right."""
+        line = f" {' '.join(split_words(text))} "
+        for wrong, right in self.spelling.items():
+            line = line.replace(f" {wrong} ", f" {right} ")
+        return split_words(line)
 
     def nouns_in(self, text: str) -> frozenset[str]:
         return frozenset(noun for noun in self.tag(self.mend(text)) if noun)

@@ -31,6 +31,9 @@ def test_a_denied_noun_is_not_named():
 
 def test_misspellings_are_mended():
     assert LEXICON.mend("Storagetanks, surounded.") == ("storage", "tanks", "surrounded")
+    assert (
+        " ".join(LEXICON.mend("A old road go by; roads go on")) == "an old road goes by roads go on"
+    )
 
 
 def test_an_added_noun_takes_over_its_words():
