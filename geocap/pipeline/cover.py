@@ -17,7 +17,6 @@ from geocap.output.cover_table import COVER_LAYER, check_suffix, reserved_fields
 from geocap.output.publish import claim
 from geocap.pipeline.cover_areas import Areas, is_on_the_ground, zone_areas
 from geocap.pipeline.progress import ProgressCallback, Reporter
-from geocap.pipeline.settings import FilePath
 from geocap.pipeline.stored_result import StoredResult
 from geocap.vector.files import vector_path
 from geocap.vector.polygons import polygonal
@@ -27,9 +26,9 @@ _DECIMALS = 4
 
 
 def cover(
-    result: FilePath,
+    result: str | os.PathLike[str],
     zones: Any = None,
-    out: FilePath | None = None,
+    out: str | os.PathLike[str] | None = None,
     *,
     zones_crs: Any = None,
     overwrite: bool = False,

@@ -191,6 +191,11 @@ def test_edits_that_an_open_program_has_saved_are_counted(result):
         assert float(subprocess.check_output([sys.executable, "-c", script])) == 0
 
 
+def test_cover_does_not_wait_for_torch(result):
+    script = f"import geocap, sys; geocap.cover({str(result)!r}); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_a_result_with_a_rotated_pole_is_measured(tmp_path):
     rotated = "+proj=ob_tran +o_proj=longlat +o_lat_p=40 +o_lon_p=0 +lon_0=10 +R=6371000"
     square = shapely.box(0, 0, 0.001, 0.001)
