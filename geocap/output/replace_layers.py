@@ -75,7 +75,7 @@ def replace_layers(staged: Path, path: Path) -> None:
 def _opened(path: Path, timeout_s: float) -> Iterator[sqlite3.Connection]:
     """Closing rolls back whatever was not committed."""
     try:
-        with closing(sqlite3.connect(path, timeout_s, isolation_level=None)) as database:
+        with closing(sqlite3.connect(path, timeout=timeout_s, isolation_level=None)) as database:
             yield database
     except sqlite3.Error as error:
         if error.sqlite_errorname.startswith("SQLITE_BUSY"):
