@@ -5,9 +5,9 @@ Vertices are pixel corners: x is the column and y the row.
 
 import numpy as np
 import shapely
-from numba import njit
 from numpy.typing import NDArray
 
+from geocap.model.native import native
 from geocap.vector.labels import FAILED, Labels
 from geocap.vector.patches import Integers, Patches
 from geocap.vector.simplify import CORNER, NODE, Rings, simplify
@@ -42,7 +42,7 @@ def outline(
     return patches, shapely.polygons(closed[order], indices=rings.owners[order])
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _classify(ids: Integers, missing: NDArray[np.bool_]) -> NDArray[np.uint8]:
     """Which pixel corners are vertices, and which of those must stay."""
     kinds = np.zeros((ids.shape[0] - 1, ids.shape[1] - 1), np.uint8)
@@ -57,7 +57,7 @@ def _classify(ids: Integers, missing: NDArray[np.bool_]) -> NDArray[np.uint8]:
     return kinds
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _trace(
     ids: Integers, kinds: NDArray[np.uint8], most: int
 ) -> tuple[Integers, Integers, Integers, Integers]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from geocap.model.native import native
 from geocap.vector.labels import FAILED, UNMAPPED, Labels
 
 Integers = NDArray[np.int32]
@@ -60,7 +60,7 @@ def drop_small(labels: Labels, min_px: int) -> None:
     labels[((patches.sizes_px < min_px) & (patches.labels < FAILED))[patches.ids]] = UNMAPPED
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _root(parents: Integers, run: int) -> int:
     while parents[run] != run:
         parents[run] = parents[parents[run]]
@@ -68,7 +68,7 @@ def _root(parents: Integers, run: int) -> int:
     return run
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _number(labels: Labels) -> tuple[Integers, Integers, Integers]:
     """Union-find over each row's runs of one label."""
     rows, columns = labels.shape
@@ -103,7 +103,7 @@ def _number(labels: Labels) -> tuple[Integers, Integers, Integers]:
     return ids, sizes[:count], firsts[:count]
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _totals(ids: Integers, values: NDArray[np.float32], count: int) -> NDArray[np.float64]:
     totals = np.zeros(count)
     for y in range(ids.shape[0]):
@@ -112,7 +112,7 @@ def _totals(ids: Integers, values: NDArray[np.float32], count: int) -> NDArray[n
     return totals
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _absorb(labels: Labels, columns: int, seeds: Integers, min_px: int) -> None:
     """Flood from each seed, since its patch may have grown, and repaint it if it is still small."""
     flooded_by = np.zeros(len(labels), np.int32)

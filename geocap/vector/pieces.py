@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from numba import njit
 from numpy.typing import NDArray
 
+from geocap.model.native import native
 from geocap.vector.polygons import polygonal
 
 
@@ -88,7 +88,7 @@ def areas_in(polygons: NDArray[np.object_], boxes: Sequence[Sequence[int]]) -> N
     return areas
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _integrate(
     points: NDArray[np.float64],
     rings: NDArray[np.int64],
@@ -114,7 +114,7 @@ def _integrate(
                         areas[polygon, box] += (start - stop) * height
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _mean_above(a: float, b: float) -> float:
     """The mean of max(y, 0) as y goes evenly from a to b."""
     if min(a, b) >= 0:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from geocap.model.native import native
 from geocap.model.reading import CELL_PX
 from geocap.vector.labels import UNMAPPED, Labels
 
@@ -58,7 +58,7 @@ class Blend:
         return scores
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _rank(scores: NDArray[np.float32], labels: Labels, shares: NDArray[np.uint8]) -> None:
     planes, rows, columns = scores.shape
     for plane in range(planes):
@@ -78,7 +78,7 @@ def _rank(scores: NDArray[np.float32], labels: Labels, shares: NDArray[np.uint8]
                     labels[rank, y, x], shares[rank, y, x] = label, share
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _add(
     sums: NDArray[np.uint16],
     weights: NDArray[np.float32],
@@ -103,7 +103,7 @@ def _add(
                     best[y, x] = label
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _upsample(sums: NDArray[np.uint16], best: Labels) -> Labels:
     rows, columns = best.shape
     labels = np.empty((rows * CELL_PX, columns * CELL_PX), np.uint8)
@@ -127,7 +127,7 @@ def _upsample(sums: NDArray[np.uint16], best: Labels) -> Labels:
     return labels
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _look_up(
     sums: NDArray[np.uint16], weights: NDArray[np.float32], labels: Labels
 ) -> NDArray[np.float32]:

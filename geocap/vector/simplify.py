@@ -9,9 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from geocap.model.native import native
 from geocap.vector.patches import Integers
 
 CORNER = 1  # a vertex that may go
@@ -40,7 +40,7 @@ def simplify(
     return np.asarray(kept[rings.points[:, 1], rings.points[:, 0]])
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _simplify_rings(
     points: Integers,
     others: Integers,
@@ -70,7 +70,7 @@ def _simplify_rings(
                 arc[0, 0], arc[0, 1], length = x, y, 1
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _simplify_arc(
     arc: NDArray[np.int64],
     kinds: NDArray[np.uint8],
@@ -103,7 +103,7 @@ def _simplify_arc(
         pending.append((start + farthest, stop, forced - 1))
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _farthest(chain: NDArray[np.int64]) -> tuple[int, float]:
     """The inner vertex farthest from the chord, and its distance."""
     dx, dy = chain[-1, 0] - chain[0, 0], chain[-1, 1] - chain[0, 1]
@@ -117,7 +117,7 @@ def _farthest(chain: NDArray[np.int64]) -> tuple[int, float]:
     return farthest, math.sqrt(most)
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _area(chain: NDArray[np.int64]) -> float:
     """The signed area between a chain and its chord."""
     twice = 0
@@ -126,7 +126,7 @@ def _area(chain: NDArray[np.int64]) -> float:
     return twice / 2
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _sweeps_a_vertex(chain: NDArray[np.int64], distance: float, kinds: NDArray[np.uint8]) -> bool:
     """Whether another vertex lies on the chord, or between it and the chain."""
     x0, y0 = chain[0, 0], chain[0, 1]
@@ -146,7 +146,7 @@ def _sweeps_a_vertex(chain: NDArray[np.int64], distance: float, kinds: NDArray[n
     return False
 
 
-@njit(cache=True, nogil=True)
+@native()
 def _is_swept(chain: NDArray[np.int64], x: int, y: int) -> bool:
     inside = on_chord = False
     for place in range(len(chain)):

@@ -26,6 +26,6 @@ def test_onnx_runtime_is_told_to_send_no_telemetry_before_it_is_imported(tmp_pat
 def test_numba_needs_no_folder_to_write_to(tmp_path):
     skipped = shutil.ignore_patterns("__pycache__", "data")
     shutil.copytree(Path(geocap.__file__).parent, tmp_path / "geocap", ignore=skipped)
-    for blocked in ("geocap/model/__pycache__", "home"):  # a file in the way stops root too
-        (tmp_path / blocked).touch()
-    python("import geocap.model.regions", tmp_path / "home", cwd=tmp_path)
+    for blocked in ("geocap/model/__pycache__", "geocap/vector/__pycache__", "home"):
+        (tmp_path / blocked).touch()  # a file in the way stops root too
+    python("import geocap.pipeline.run, geocap.pipeline.cover", tmp_path / "home", cwd=tmp_path)
