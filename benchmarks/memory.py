@@ -17,9 +17,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import fiona
 import numpy as np
 import psutil
+import pyogrio
 import rasterio
 from affine import Affine
 from rasterio.windows import Window
@@ -66,8 +66,10 @@ def measure(scene: Path, options: list[str]) -> Measure:
             time.sleep(0.05)
     if run.returncode:
         sys.exit(f"geocap run ended with status {run.returncode}")
-    with fiona.open(out, layer="tiles") as tiles:
-        return Measure(len(tiles), peak_bytes, time.monotonic() - started, processor_s)
+    wall_s = time.monotonic() - started
+    return Measure(
+        pyogrio.read_info(out, layer="tiles")["features"], peak_bytes, wall_s, processor_s
+    )
 
 
 def main() -> None:

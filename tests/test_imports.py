@@ -33,4 +33,4 @@ def test_imports_point_one_way(package):
 def test_the_model_imports_no_gis_library():
     libraries = {name[0] for name in imported("geocap/model")}
     assert "torch" in libraries
-    assert not libraries & {"rasterio", "shapely", "fiona", "pyogrio", "geopandas", "pyproj"}
+    assert not libraries & {"rasterio", "shapely", "pyogrio", "geopandas", "pyproj"}

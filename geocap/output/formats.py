@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import fiona
+import pyogrio
 
+from geocap.output.gdal_writing import writing
 from geocap.output.geojson import check_on_earth, write_geojson
-from geocap.output.geopackage import Layer, writing
+from geocap.output.geopackage import GEOMETRY_COLUMN, Layer
 from geocap.output.stamp import as_description
+from geocap.vector.files import gdal_address
 
 GEOPACKAGE, _GEOJSON = ".gpkg", ".geojson"
 SUFFIXES = (GEOPACKAGE, ".fgb", _GEOJSON)
+_FEATURES_AT_ONCE = 500
 
 
 def tiles_path(path: Path) -> Path:
@@ -27,15 +30,27 @@ def check_place(path: Path, crs_wkt: str | None, areas: Sequence[Any]) -> None:
 
 def convert(package: Path, layer: Layer, path: Path) -> None:
     """Copy one layer into a new file of the format that its suffix names."""
-    with writing(), fiona.open(package, layer=layer.name) as source:
-        description = as_description(source.tags())
-        if path.suffix.lower() == _GEOJSON:
-            write_geojson(package, layer, path, description)
-            return
-        options = {"schema": layer.schema, "crs_wkt": layer.crs_wkt, "DESCRIPTION": description}
-        with fiona.open(path, "w", driver="FlatGeobuf", layer=layer.name, **options) as target:
-            target.writerecords(source)
+    source = gdal_address(package)
+    info = pyogrio.read_info(source, layer=layer.name, force_feature_count=True)
+    description = as_description(info["layer_metadata"])
+    if path.suffix.lower() == _GEOJSON:
+        write_geojson(package, layer, path, description)
+        return
+    with (
+        writing(path) as target,
+        pyogrio.open_arrow(source, layer=layer.name, batch_size=_FEATURES_AT_ONCE) as (_, stream),
+    ):
+        pyogrio.write_arrow(
+            stream,
+            target,
+            layer=layer.name,
+            driver="FlatGeobuf",
+            geometry_name=GEOMETRY_COLUMN,
+            geometry_type=layer.geometry,
+            crs=layer.crs_wkt,
+            layer_options={"DESCRIPTION": description},
+        )
         # The driver can pass over a full disk in silence.
-        with fiona.open(path) as written:
-            if sum(1 for _ in written) != len(source):
-                raise OSError("only part of the file was written")
+        ids, _ = pyogrio.read_bounds(target)
+        if len(ids) != info["features"]:
+            raise OSError("only part of the file was written")

@@ -1,26 +1,26 @@
 """Write a GeoPackage as a stream of features, and read them back.
 
 GDAL creates the layers, so that the schema is its own. The rows go in through SQLite, because
-fiona would turn every vertex into Python objects.
+pyogrio would open the file anew for each batch of them.
 """
 
 import sqlite3
 import struct
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Self
+from xml.etree import ElementTree
 
-import fiona
 import numpy as np
+import pyogrio.raw
 import shapely
-from fiona._err import CPLE_BaseError
-from fiona.errors import FionaError
 from numpy.typing import NDArray
 
-from geocap.errors import OutputError
+from geocap.output.gdal_writing import writing
 from geocap.output.stamp import STAMP
 
 DESCRIPTION = "Made by geocap"  # marks the layers that --overwrite may replace
@@ -30,6 +30,7 @@ GEOMETRY_COLUMN = "geom"
 Column = Sequence[Any] | NDArray[Any]
 
 _FEATURES_AT_ONCE = 500
+_DTYPES = {str: "O", int: "i8", float: "f8", bool: "?", date: "M8[D]", datetime: "M8[ms]"}
 _HEADER = struct.Struct("<2sBBi4d")  # magic, version, flags, CRS, and min x, max x, min y, max y
 _LITTLE_ENDIAN_WITH_ENVELOPE = 0b11
 _STYLES_TABLE = """
@@ -47,22 +48,17 @@ class Layer:
 
     name: str
     geometry: str | None  # an OGR type such as "Polygon"; None for a plain table
-    fields: Mapping[str, type]  # str, int, float or bool
+    fields: Mapping[str, type]  # the keys of _DTYPES
     crs_wkt: str | None = None
-
-    @property
-    def schema(self) -> dict[str, Any]:
-        """As fiona takes it."""
-        properties = {name: kind.__name__ for name, kind in self.fields.items()}
-        return {"geometry": self.geometry or "None", "properties": properties}
 
 
 class GeoPackage:
     """A new file. It is whole only after `with` ends, so build it aside and then publish it."""
 
     def __init__(self, path: Path, layers: Sequence[Layer], metadata: Mapping[str, str]) -> None:
-        for layer in layers:
-            _create_layer(path, layer, {**STAMP, **metadata})
+        with writing(path) as address:
+            for layer in layers:
+                _create_layer(address, layer, {**STAMP, **metadata})
         self._database = sqlite3.connect(path, isolation_level=None)
         self._database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
         # `append` fills the index itself. The trigger would call back into Python five times a row,
@@ -176,31 +172,35 @@ def quoted(name: str) -> str:
 
 def add_metadata(path: Path, layer: str, metadata: Mapping[str, str]) -> None:
     """Add what was not known when the file was begun."""
-    with writing(), fiona.open(path, "a", layer=layer) as opened:
-        opened.update_tags(opened.tags() | dict(metadata))
-
-
-@contextmanager
-def writing() -> Iterator[None]:
-    """Raise GDAL's failures to write as OSError, like Python's own."""
-    try:
-        with fiona.Env(OGR_SQLITE_SYNCHRONOUS="OFF"):  # publishing flushes the file, once
-            yield
-    except (CPLE_BaseError, FionaError, RuntimeError) as error:
-        # Its own words are pages of SQL, or about the state that the first failure left it in.
-        raise OSError("GDAL could not finish the file") from error
-    except UnicodeEncodeError as error:
-        raise OutputError(
-            "GDAL cannot write to a path that is not UTF-8 text. Rename the output or its folder."
-        ) from error
+    with closing(sqlite3.connect(path)) as database, database:
+        row_id, xml = database.execute(
+            "SELECT id, metadata FROM gpkg_metadata"
+            " JOIN gpkg_metadata_reference ON id = md_file_id WHERE table_name = ?",
+            (layer,),
+        ).fetchone()
+        domains = ElementTree.fromstring(xml)  # GDAL's, with one domain
+        for key, value in metadata.items():
+            ElementTree.SubElement(domains[0], "MDI", key=key).text = value
+        xml = ElementTree.tostring(domains, encoding="unicode")
+        database.execute("UPDATE gpkg_metadata SET metadata = ? WHERE id = ?", (xml, row_id))
 
 
 def _index(layer: str) -> str:
     return quoted(f"rtree_{layer}_{GEOMETRY_COLUMN}")
 
 
-def _create_layer(path: Path, layer: Layer, tags: Mapping[str, str]) -> None:
-    options = {"schema": layer.schema, "crs_wkt": layer.crs_wkt, "DESCRIPTION": DESCRIPTION}
-    options["VERSION"] = "1.2"  # GDAL 3.11 defaults to 1.4, whose index has other triggers
-    with writing(), fiona.open(path, "w", driver="GPKG", layer=layer.name, **options) as created:
-        created.update_tags(tags)
+def _create_layer(address: str, layer: Layer, tags: dict[str, str]) -> None:
+    pyogrio.raw.write(
+        address,
+        geometry=np.empty(0, object) if layer.geometry else None,
+        field_data=[np.empty(0, _DTYPES[kind]) for kind in layer.fields.values()],
+        fields=list(layer.fields),
+        layer=layer.name,
+        driver="GPKG",
+        geometry_type=layer.geometry,
+        crs=layer.crs_wkt,
+        layer_metadata=tags,
+        # GDAL 3.11 defaults to 1.4, whose index has other triggers.
+        dataset_options={"VERSION": "1.2"},
+        layer_options={"DESCRIPTION": DESCRIPTION},
+    )

@@ -2,8 +2,8 @@ import sqlite3
 import struct
 from contextlib import closing
 
-import fiona
 import geopandas
+import pyogrio
 import pytest
 import shapely
 from pyproj import CRS
@@ -48,8 +48,9 @@ def test_replacing_keeps_the_users_layers_and_styles(out):
     styles = query(out, "SELECT styleName, styleQML, useAsDefault FROM layer_styles")
     assert styles == [("mine", "<tree/>", 1), ("geocap", "<sand/>", 0)]
     assert len(query(out, "SELECT * FROM gpkg_metadata")) == 1
-    with fiona.open(out, layer="masks") as masks:
-        assert (len(masks), masks.bounds, masks.tags()["NOUNS"]) == (2, (0, 0, 15, 5), "sand,dock")
+    masks = pyogrio.read_info(out, layer="masks")
+    assert (masks["features"], masks["total_bounds"]) == (2, (0, 0, 15, 5))
+    assert masks["layer_metadata"]["NOUNS"] == "sand,dock"
 
 
 @pytest.mark.parametrize("version", ["1.2", "1.4"])
@@ -59,8 +60,8 @@ def test_the_index_follows_later_edits_as_the_files_version_prescribes(out, vers
     names = {name for (name,) in query(out, "SELECT name FROM sqlite_master")}
     assert {name.replace("parcels", "masks") for name in names} <= names
 
-    with fiona.open(out, "a", layer="masks") as masks:
-        masks.write({"geometry": shapely.box(50, 0, 55, 5), "properties": {"noun": "car"}})
+    car = geopandas.GeoDataFrame({"noun": ["car"]}, geometry=[shapely.box(50, 0, 55, 5)], crs=32633)
+    car.to_file(out, layer="masks", mode="a")
     edit = "UPDATE masks SET geom = (SELECT geom FROM masks WHERE noun = 'car') WHERE noun = 'tree'"
     with closing(sqlite3.connect(out)) as database, database:
         database.create_function("ST_IsEmpty", 1, lambda blob: False)
@@ -78,7 +79,8 @@ def test_two_custom_crss_do_not_take_each_others_id(out, projections):
         f"+proj={name} +lon_0={degrees} +datum=WGS84"
         for name, degrees in zip(projections, (3.3, 4.4), strict=True)
     )
-    PARCELS.set_crs(theirs, allow_override=True).to_file(out, layer="parcels", engine="fiona")
+    shapes = PARCELS.geometry.to_wkb().to_numpy()  # `to_file` would ask for WKT 1
+    pyogrio.raw.write(out, shapes, [], [], layer="parcels", geometry_type="Polygon", crs=theirs)
     publish(out, ["tree"], ours)
     for layer, crs in (("parcels", theirs), ("masks", ours)):
         assert geopandas.read_file(out, layer=layer).crs.equals(crs)

@@ -1,6 +1,7 @@
 """Every format of a result says what its GeoPackage says, wherever the scene lies."""
 
 import geopandas
+import numpy as np
 import pandas
 import pytest
 import rasterio
@@ -27,6 +28,14 @@ def test_fields_and_totals_are_the_geopackages(write_scene, painting, paint_mode
     totals = geocap.cover(scene.with_suffix(suffix))
     pandas.testing.assert_frame_equal(totals, geocap.cover(scene.with_suffix(".gpkg")), atol=0.01)
     assert totals.nodata_pct[0] == pytest.approx(25, abs=0.01) and totals.water_m2[0] == 0
+
+
+@pytest.mark.parametrize("suffix", [".fgb", ".geojson"])
+def test_an_empty_result_is_written(write_scene, paint_model, suffix):
+    scene = write_scene(np.zeros((300, 300, 3), np.uint8), nodata=0)
+    geocap.run(scene, scene.with_suffix(suffix), model=paint_model)
+    assert geopandas.read_file(scene.with_suffix(suffix)).empty
+    assert geocap.cover(scene.with_suffix(suffix)).nodata_pct[0] == pytest.approx(100)
 
 
 @pytest.mark.parametrize(

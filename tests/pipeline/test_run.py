@@ -2,9 +2,9 @@ import json
 import logging
 
 import cv2
-import fiona
 import geopandas
 import numpy as np
+import pyogrio
 import pytest
 import rasterio
 import shapely
@@ -260,8 +260,7 @@ def test_the_geopackage_describes_itself(scene, paint_model):
     out = scene.with_name("masks.gpkg")
     for _ in ("new", "replaced"):
         geocap.run(scene, out, model=paint_model, overwrite=True, min_area=7)
-        with fiona.open(out, layer="masks") as masks:
-            tags = masks.tags()
+        tags = pyogrio.read_info(out, layer="masks")["layer_metadata"]
         assert (tags["GEOCAP_FORMAT_VERSION"], tags["GEOCAP_MODEL_SHA256"]) == ("1", "0" * 64)
         assert json.loads(tags["GEOCAP_SETTINGS"])["min_area"] == 7
         assert float(tags["GEOCAP_NODATA_M2"]) < 1
