@@ -24,10 +24,9 @@ from ..viewer import show_explanation
 from ..workspace import workspace
 from . import options as shared
 from .base import Values
-from .on_imagery import OnImagery, likely_layer
+from .on_imagery import OnImagery, likely_layers
 from .options import Option, described
 
-_MARGIN_PX = 112
 _SHOW = Option(
     "SHOW", "switch", "Show it when done", "Turn this off for a batch.", False, default=True
 )
@@ -50,7 +49,7 @@ class Explain(OnImagery):
     def initAlgorithm(self, config: Any = None) -> None:
         point = QgsProcessingParameterPoint("POINT", "Point", optional=True)
         layer = QgsProcessingParameterRasterLayer("INPUT", "Imagery")
-        layer.setGuiDefaultValueOverride(likely_layer())
+        layer.setGuiDefaultValueOverride(next(iter(likely_layers()), None))
         self.addParameter(layer)
         self.addParameter(described(point, "It may be left out if the imagery is a single tile."))
         self.addParameter(_SHOW.parameter())
@@ -73,7 +72,7 @@ class Explain(OnImagery):
         if values.get("POINT"):
             crs = self.imagery[0].crs
             point = self.parameterAsPoint(values, "POINT", context, crs)
-            place = Place(QgsGeometry.fromPointXY(point), crs, _MARGIN_PX)
+            place = Place(QgsGeometry.fromPointXY(point), crs)
             options.append(f"--at={point.x()!r},{point.y()!r}")
         exporter = self.exporter(place, values, context, feedback)
         with workspace((self.command, self.imagery[0].identity, exporter.identity)) as folder:

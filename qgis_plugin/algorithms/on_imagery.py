@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from qgis import utils
 from qgis.core import (
+    QgsLayerTreeLayer,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProject,
     QgsRasterLayer,
 )
 
@@ -17,12 +19,28 @@ from .base import Algorithm, Values
 from .options import BIDX, CRS, RESOLUTION
 
 
-def likely_layer() -> str | None:
-    """The id of the raster that a dialog starts with: the selected one, or the top one in view."""
+def likely_layers() -> list[str]:
+    """The ids of the rasters that a dialog starts with: those selected, or the top one in view."""
     if not utils.iface or not on_main_thread():
-        return None
-    layers = [utils.iface.activeLayer(), *utils.iface.mapCanvas().layers()]
-    return next((each.id() for each in layers if isinstance(each, QgsRasterLayer)), None)
+        return []
+    selected = utils.iface.layerTreeView().selectedLayersRecursive()
+    nodes = [node for node in _raster_nodes() if node.layer() in selected] or _top_in_view()
+    return [node.layerId() for node in nodes]
+
+
+def load_above_imagery() -> None:
+    """Processing puts a result just above the current layer, where other sheets would hide it."""
+    for node in _top_in_view():
+        utils.iface.layerTreeView().setCurrentLayer(node.layer())
+
+
+def _raster_nodes() -> list[QgsLayerTreeLayer]:
+    nodes = QgsProject.instance().layerTreeRoot().findLayers()
+    return [node for node in nodes if isinstance(node.layer(), QgsRasterLayer)]
+
+
+def _top_in_view() -> list[QgsLayerTreeLayer]:
+    return [node for node in _raster_nodes() if node.isVisible()][:1]
 
 
 class OnImagery(Algorithm):

@@ -32,12 +32,10 @@ from ..layers.scenes import geocap_reads, scenes_of
 from ..workspace import workspace
 from . import options as shared
 from .base import Values
-from .on_imagery import OnImagery, likely_layer
+from .on_imagery import OnImagery, likely_layers, load_above_imagery
 from .options import Option, VectorOutput, described
 
 _Kind = QgsProcessing.SourceType
-# The model sees a little beyond the place that is mapped.
-_MARGIN_PX = 112
 
 
 class Run(OnImagery):
@@ -45,7 +43,7 @@ class Run(OnImagery):
     title = "Map and caption imagery"
     summary = "Polygons of trees, buildings, water, roads and more, each with a caption."
     help = (
-        "Choose imagery of about 0.03 to 1.2 m a pixel, and press Run. The first time, run "
+        "Choose imagery of 3 m a pixel or finer, and press Run. The first time, run "
         "<b>Set up geocap</b> before this.\n"
         "The layer <b>masks</b> has a polygon for each patch of a noun. Point at one to read its "
         "caption. The layer <b>tiles</b> shows every caption once you zoom in.\n"
@@ -80,8 +78,8 @@ class Run(OnImagery):
 
     def initAlgorithm(self, config: Any = None) -> None:
         layers = QgsProcessingParameterMultipleLayers("INPUT", "Imagery", _Kind.TypeRaster)
-        if likely := likely_layer():
-            layers.setGuiDefaultValueOverride([likely])
+        if likely := likely_layers():
+            layers.setGuiDefaultValueOverride(likely)
         bounds = QgsProcessingParameterExtent("BOUNDS", "Extent", optional=True)
         area = QgsProcessingParameterFeatureSource(
             "AOI", "Area of interest", [_Kind.TypeVectorPolygon], optional=True
@@ -148,6 +146,7 @@ class Run(OnImagery):
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
         if utils.iface and on_main_thread() and context.layersToLoadOnCompletion():
+            load_above_imagery()
             tips = utils.iface.actionMapTips()
             if not tips.isChecked():  # the captions are there, and QGIS starts with them off
                 tips.trigger()
@@ -172,7 +171,7 @@ class Run(OnImagery):
                 "The extent and the area of interest leave nothing to map. Select some polygons "
                 "within the extent, or clear these fields."
             )
-        return Place(geometry, crs, _MARGIN_PX)
+        return Place(geometry, crs)
 
     def _place_options(self, place: Place | None, folder: Path) -> list[str]:
         if place is None:

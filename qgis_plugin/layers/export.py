@@ -31,15 +31,15 @@ from .requests import Requests, watched_requests
 
 PIECE_PX = 2048
 MOST_PIECES = 10_000
+_MARGIN_PX = 112  # half a tile, since the model sees a little beyond the place
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where the user wants a result, and how much of the surroundings the model should see."""
+    """Where the user wants a result."""
 
     geometry: QgsGeometry
     crs: QgsCoordinateReferenceSystem
-    margin_px: int
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Exporter:
         whole = layer.provider.extent()
         wanted, margin_px = QgsGeometry.fromRect(whole), 0
         if self.place is not None:
-            wanted, margin_px = QgsGeometry(self.place.geometry), self.place.margin_px
+            wanted, margin_px = QgsGeometry(self.place.geometry), _MARGIN_PX
             wanted.transform(QgsCoordinateTransform(self.place.crs, layer.crs, self.transforms))
         box = wanted.boundingBox()
         if not box.intersects(whole):

@@ -139,3 +139,37 @@ def test_an_xyz_layer_is_exported_at_the_stated_ground_resolution(qgis, recorder
     with rasterio.open(piece) as file:
         assert file.res == pytest.approx((1.2, 1.2), rel=0.01)  # Mercator doubles at 60°
         assert file.read()[:, 50, 50].tolist() == [200, 170, 0, 255]  # zoom 17 is 1.19 m
+
+
+def test_the_dialog_starts_with_every_selected_sheet_and_the_result_goes_above_them(qgis):
+    write(qgis.folder / "sheet.tif")
+
+    def session(q):
+        from types import SimpleNamespace
+
+        from geocap_qgis.algorithms.on_imagery import load_above_imagery
+        from qgis import gui, utils
+
+        project = q.core.QgsProject.instance()
+        tree = project.layerTreeRoot()
+        survey = tree.addGroup("survey")
+        for parent, name in ((survey, "west"), (survey, "east"), (tree, "base")):
+            parent.addLayer(project.addMapLayer(q.core.QgsRasterLayer("sheet.tif", name), False))
+        survey.children()[0].setItemVisibilityChecked(False)
+        view, model = gui.QgsLayerTreeView(), q.core.QgsLayerTreeModel(tree)
+        view.setModel(model)
+        utils.iface = SimpleNamespace(layerTreeView=lambda: view)
+
+        def offered():
+            run = q.core.QgsApplication.processingRegistry().createAlgorithmById("geocap:run")
+            ids = run.parameterDefinition("INPUT").defaultValueForGui()
+            return [project.mapLayer(each).name() for each in ids]
+
+        unselected = offered()
+        view.setCurrentIndex(view.node2index(survey))
+        of_group = offered()
+        view.setCurrentLayer(tree.children()[-1].layer())
+        load_above_imagery()
+        return unselected, of_group, view.currentLayer().name()
+
+    assert qgis.call(session) == [["east"], ["west", "east"], "east"]
