@@ -13,10 +13,11 @@ from importlib.util import find_spec
 
 from geocap import __version__
 from geocap.errors import GeocapError
+from geocap.model.cache import cache_dir  # before onnxruntime: see geocap/model/__init__.py
 
 _LIBRARIES = (
     "numpy", "torch", "timm", "onnx", "onnxruntime", "cv2", "numba",
-    "rasterio", "fiona", "shapely", "pyproj", "geopandas",
+    "rasterio", "shapely", "pyproj", "pyogrio", "geopandas",
 )  # fmt: skip
 _EXTRAS = {"dask": "distributed", "parquet": "pyarrow", "scores": "pycocoevalcap"}
 _GIS_VARIABLES = ("PROJ_LIB", "PROJ_DATA", "GDAL_DATA", "GDAL_DRIVER_PATH")
@@ -94,8 +95,6 @@ def _device(name: str) -> str:
 
 
 def _cache() -> str:
-    from geocap.model.cache import cache_dir
-
     folder = cache_dir()
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()

@@ -12,8 +12,8 @@ from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
 from .child import run_child
 
-# Newer ones are tried last, because the GIS libraries' wheels come late for them.
-_USUAL = ("3.13", "3.12", "3.11")
+# Newer ones are tried last, because the libraries' wheels come late for them.
+_USUAL = ("3.14", "3.13", "3.12", "3.11")
 _PROBE = """
 import json, sys
 if sys.version_info < (3, 11):
@@ -48,6 +48,11 @@ def choose_python(
             return str(executable)
         usable.append(executable)
     if usable:
+        feedback.pushWarning(
+            f"The libraries may have no builds yet for a Python as new as {usable[0]}. If they "
+            f"cannot be installed, install Python {_USUAL[0]} and choose it under "
+            "“Python to build on”."
+        )
         return usable[0]
     cause = "geocap needs Python 3.11 or newer, with its venv module."
     raise QgsProcessingException("\n".join([f"{cause} {_REMEDY}", *refusals]))

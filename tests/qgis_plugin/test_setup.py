@@ -122,3 +122,14 @@ def test_a_python_that_is_too_old_is_refused_with_a_source_of_another(qgis):
     assert "it is Python 3.9" in done.stdout
     assert "python.org" in done.stdout
     assert not Path(qgis.folder, "data/geocap").exists()
+
+
+def test_a_python_newer_than_the_libraries_is_named_as_the_likely_cause(qgis):
+    new = qgis.folder / "python3.99"
+    new.write_text(
+        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 99, 0)\nexec(sys.argv[-1])"
+    )
+    new.chmod(0o755)
+    done = qgis.process("geocap:setup", PYTHON=new)
+    assert done.returncode != 0
+    assert "no builds yet for a Python as new as" in done.stdout
