@@ -180,7 +180,7 @@ def _where(view: View, dataset: Dataset, *nouns: str) -> NDArray[np.bool_]:
 def _reseasoned(view: View, dataset: Dataset, random: Generator) -> View:
     """Now and then, one kind of ground as it looks at another time or place."""
     picture = view.picture
-    if random.random() < 0.1 and (trees := _where(view, dataset, "tree")).mean() > 0.2:
+    if random.random() < 0.18 and (trees := _where(view, dataset, "tree")).mean() > 0.2:
         picture = weather.leafless(picture, trees, random)
     if random.random() < 0.3 and (water := _where(view, dataset, "water")).any():
         picture = weather.still_water(picture, water, random)
