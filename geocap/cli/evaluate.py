@@ -63,7 +63,8 @@ def command(
 
 
 def _lines(report: Mapping[str, Any]) -> Iterator[str]:
-    yield f"{report['dataset']}, {report['split']}: {report['images']:,} images"
+    count = report["images"]
+    yield f"{report['dataset']}, {report['split']}: {count:,} image{'s' * (count != 1)}"
     if report.get("captions"):
         yield from _table("Captions", {"all": report["captions"]})
     if masks := report.get("masks"):

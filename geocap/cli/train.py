@@ -32,8 +32,7 @@ _COUNT = click.IntRange(min=1)
     type=click.Choice(list(PRESETS)),
     default="default",
     show_default=True,
-    help="distilled made the shipped model, and needs a GPU. structured and soft are the two "
-    "papers. The options below override a preset.",
+    help="structured and soft are the two papers. The options below override a preset.",
 )
 @click.option("--encoder", metavar="NAME", help="Any timm backbone, such as resnet50.a1_in1k.")
 @click.option("--frozen", is_flag=True, help="Do not fine-tune the backbone.")
@@ -46,6 +45,9 @@ _COUNT = click.IntRange(min=1)
     "--critical-epochs", type=click.IntRange(min=0), metavar="N", help="Self-critical passes."
 )
 @click.option("--noun-epochs", type=_COUNT, metavar="N", help="Epochs of noun attention.")
+@click.option(
+    "--self-epochs", type=click.IntRange(min=0), metavar="N", help="Epochs of self-training."
+)
 @click.option("--labels/--no-labels", default=None, help="Use pixel labels.  [default: labels]")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="[default: 0]")
 @options.beam_option

@@ -13,7 +13,7 @@ from geocap.imagery.scale import ModelScale, range_warning
 from geocap.imagery.sheet import Sheet
 from geocap.imagery.survey import survey_contrast
 
-# A frame may be this many pixels on a side, which at 0.35 m is 350 km.
+# A frame may be this many pixels on a side, which at 0.4 m is 400 km.
 MAX_SIDE_PX = 1_000_000
 
 

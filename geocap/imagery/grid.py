@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 # Neighbouring tiles share at least this many pixels, across which their scores are faded into each
 # other. A multiple of ALIGN_PX. The model's work grows by (size / (size - overlap)) squared.
-OVERLAP_PX = 20
+OVERLAP_PX = 28
 # Tiles start on multiples of this, so that their cells of scores line up.
 ALIGN_PX = 4
 

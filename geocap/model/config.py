@@ -51,4 +51,4 @@ class Calibration:
     decoder_threshold: float = 0.125  # the least attention that gives a region to a noun
     decoder_precision: float = 0.5  # the share of such regions that is right
     resolution_m: tuple[float, float] = (0.25, 1.5)  # ground size of a pixel, over the training set
-    preferred_m: float = 0.35
+    preferred_m: float = 0.4

@@ -25,7 +25,7 @@ class Encoder(nn.Module):
         """Load the backbone from `weights`, or else the hub, and lay `tuned` over it."""
         super().__init__()
         self.backbone, sha256 = _load_backbone(config, weights)
-        _lay_over(self.backbone, tuned or {})
+        self.backbone.load_state_dict(tuned or {}, strict=False)
         for name in ("mean", "std"):
             values = 255 * torch.tensor(self.backbone.pretrained_cfg[name]).view(3, 1, 1)
             self.register_buffer(name, values, persistent=False)
@@ -48,14 +48,6 @@ class Encoder(nn.Module):
     def tuned_state(self) -> dict[str, Tensor]:
         state = self.backbone.state_dict()
         return {key: state[key] for key in state if key.split(".")[0] in self.config.tuned}
-
-
-def _lay_over(backbone: nn.Module, tuned: Mapping[str, Tensor]) -> None:
-    """A tuned tensor replaces its namesake. LAYER.up times LAYER.down is added to LAYER.weight."""
-    backbone.load_state_dict(tuned, strict=False)
-    for layer in (name.removesuffix(".up") for name in tuned if name.endswith(".up")):
-        change = tuned[f"{layer}.up"] @ tuned[f"{layer}.down"]
-        backbone.get_parameter(f"{layer}.weight").data += change
 
 
 def _load_backbone(config: EncoderConfig, weights: Path | None) -> tuple[Any, str]:

@@ -17,7 +17,7 @@ from geocap.model.decoder import Decoder
 from geocap.model.lexicon import Lexicon
 from geocap.model.nouns import NounHead
 
-FORMAT_VERSION = 2  # since 2, the backbone's tensors may hold low-rank changes
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)

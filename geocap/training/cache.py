@@ -27,6 +27,8 @@ _CPU = torch.device("cpu")
 _STORED = torch.float8_e4m3fn
 _DECODED = torch.arange(256, dtype=torch.uint8).view(_STORED).float().numpy()
 
+Plan = list[tuple[Dataset, Kind, int]]  # which draw of which kind of view
+
 
 @dataclass(frozen=True)
 class Views:
@@ -54,9 +56,7 @@ class FeatureCache:
     decoder: DecoderConfig
     jobs: int
 
-    def all_views(
-        self, plan: Sequence[tuple[Dataset, Kind, int]], reporter: Reporter
-    ) -> list[Views]:
+    def all_views(self, plan: Plan, reporter: Reporter) -> list[Views]:
         total, done = sum(len(_chosen(dataset, kind)) for dataset, kind, _ in plan), 0
 
         def advance(count: int) -> None:
@@ -64,7 +64,8 @@ class FeatureCache:
             done += count
             reporter.progress("features", done, total)
 
-        return [self.views(dataset, kind, draw, advance) for dataset, kind, draw in plan]
+        drawn = [self.views(dataset, kind, draw, advance) for dataset, kind, draw in plan]
+        return [views for views in drawn if views.records]
 
     def views(
         self, dataset: Dataset, kind: Kind, draw: int, advance: Callable[[int], None]

@@ -19,6 +19,7 @@ from geocap.training.overlap import Overlap
 _TEMPERATURES = torch.arange(0.5, 3, 0.05)
 _CELL_STEP = 13  # one cell in so many is enough to fit these few numbers
 _MAX_BIAS = 0.7  # so that an odd validation set cannot overrule training
+_HANDICAP = 1.0
 _THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)  # in units of uniform attention
 
 
@@ -32,7 +33,7 @@ def calibrate(
         return replace(weights.calibration, decoder_threshold=1 / regions)
 
     samples = [_sample(weights, grounder, views) for views in labelled]
-    bias = _bias(samples)
+    bias = _bias(samples, _handicaps(weights))
     calibration = replace(
         weights.calibration,
         bias=tuple(round(value, 3) for value in bias.tolist()),
@@ -68,13 +69,21 @@ def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
     return _Sample(logits[truth >= 0], truth[truth >= 0], in_class)
 
 
-def _bias(samples: Sequence[_Sample]) -> Tensor:
+def _handicaps(weights: Weights) -> Tensor:
+    """Against a runway or a sports field, which data sets favour far more than the world does."""
+    lexicon = weights.lexicon
+    exact = {noun for family in weights.calibration.families for noun in family[1:]}
+    rare = exact - {*lexicon.often_unnamed, *lexicon.small}
+    return torch.tensor([-_HANDICAP * (noun in rare) for noun in [*lexicon.nouns, ""]])
+
+
+def _bias(samples: Sequence[_Sample], handicaps: Tensor) -> Tensor:
     """What to add to each noun's logit for its mapped area to match the labels'.
 
     Users report areas, and the losses do not keep them true: they favour rare classes, and the
     nouns that captions often name.
     """
-    bias = torch.zeros(samples[0].logits.shape[1])
+    bias = handicaps
 
     def area(sample: _Sample, classes: Tensor) -> Tensor:
         return sample.in_class @ classes.bincount(minlength=sample.in_class.shape[1]).float()
@@ -83,7 +92,7 @@ def _bias(samples: Sequence[_Sample]) -> Tensor:
     for _ in range(20):
         mapped = torch.stack([area(sample, sample.best(bias)[1]) for sample in samples]).sum(0)
         step = ((true + 1) / (mapped + 1)).log() * (true > 0)
-        bias = (bias + step).clamp(-_MAX_BIAS, _MAX_BIAS)
+        bias = (bias + step).clamp(handicaps - _MAX_BIAS, handicaps + _MAX_BIAS)
     return bias
 
 

@@ -26,6 +26,7 @@ from geocap.training.settings import Recipe
 _SAMPLES = 5  # captions drawn for each tile in self-critical training
 _CRITICAL_RATE = 1e-4
 _CRITICAL_TILES = 24
+_CRITICAL_IMAGES = 1700  # of each data set in an epoch, so that a large one does not drown the rest
 _VALIDATION_TILES = 400  # of each data set, at most
 
 
@@ -33,6 +34,7 @@ _VALIDATION_TILES = 400  # of each data set, at most
 class _Image:
     records: list[np.void]  # its views
     captions: list[tuple[str, ...]]
+    dataset: str = ""
 
 
 def build_vocabulary(
@@ -69,7 +71,8 @@ class Captioner:
             for record in views.records:
                 example = views.dataset.examples[record["example"]]
                 captions = [weights.lexicon.mend(caption) for caption in example.captions]
-                images.setdefault(example, _Image([], captions)).records.append(record)
+                image = images.setdefault(example, _Image([], captions, views.dataset.name))
+                image.records.append(record)
         self._images = [image for image in images.values() if image.captions]
         self._validation = [held for views in validation if (held := _held_out(views))]
 
@@ -94,7 +97,10 @@ class Captioner:
         vocabulary = self._weights.vocabulary
 
         def batches(random: Generator) -> list[list[tuple[int, int]]]:
-            order = random.permutation(len(self._images)).tolist()
+            shuffled = random.permutation(len(self._images))
+            names = np.array([self._images[i].dataset for i in shuffled])
+            parts = [shuffled[names == name][:_CRITICAL_IMAGES] for name in np.unique(names)]
+            order = random.permutation(np.concatenate(parts)).tolist()
             drawn = [(i, int(random.integers(len(self._images[i].records)))) for i in order]
             return [drawn[i : i + _CRITICAL_TILES] for i in range(0, len(drawn), _CRITICAL_TILES)]
 

@@ -86,7 +86,7 @@ class Grounder:
         self._small = torch.tensor(small, device=self._device)
         self._enough = self._balance.enough_of(weights.lexicon).to(self._device)
 
-    def stage(self) -> Stage:
+    def stage(self, name: str, epochs: int) -> Stage:
         rate = self._recipe.noun_rate
         last = list(self._head.classify.parameters())
         groups: list[dict[str, Any]] = [
@@ -96,7 +96,7 @@ class Grounder:
         optimiser = torch.optim.AdamW(groups, rate, weight_decay=0.05, fused=True)
         measure = "mIoU" if self._labelled_validation() else "noun likelihood"
         return Stage(
-            "nouns", self._head, optimiser, self._recipe.noun_epochs, True,
+            name, self._head, optimiser, epochs, True,
             self._batches, self._loss, self.validate, measure,
         )  # fmt: skip
 

@@ -31,7 +31,6 @@ class Stage:
     validate: Callable[[], float]  # higher is better
     measure: str  # what `validate` gives
     from_trained: bool = False  # the weights that it starts from compete for best too
-    begin: Callable[[int], None] = lambda epoch: None  # told of each epoch before its batches
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,6 @@ def fit(stage: Stage, seed: int, saved: SavedWork, reporter: Reporter) -> list[E
     for epoch in range(history[-1].epoch if history else 0, stage.epochs):
         random = np.random.default_rng([seed, epoch])
         torch.manual_seed(int(random.integers(2**62)))
-        stage.begin(epoch)
         batches = stage.batches(random)
         module.train()
         total = torch.zeros((), device=device)

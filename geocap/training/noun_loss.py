@@ -44,14 +44,6 @@ def absent_loss(chance: Tensor, absent: Tensor) -> Tensor:
     return -(1 - 0.9 * wrong).log().mean(1).sum() / absent.any(1).sum().clamp_min(1)
 
 
-def disagreement(chance: Tensor, other: Tensor) -> Tensor:
-    """The mean of the two Kullback-Leibler divergences, each of which moves one side alone."""
-    first, second = (chance + _TINY).log(), (other + _TINY).log()
-    towards_first = chance.detach() * (first.detach() - second)
-    towards_second = other.detach() * (second.detach() - first)
-    return (towards_first + towards_second).sum(2).mean() / 2
-
-
 def region_means(chance: Tensor, fine: Tensor) -> Tensor:
     """At each cell, the mean over its fine region. `fine` is (views, cells)."""
     index = fine[..., None].expand_as(chance)

@@ -1,8 +1,7 @@
 """What labels and captions say about the nouns of a view."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +9,10 @@ from torch import Tensor
 
 from geocap.errors import DatasetError
 from geocap.model.lexicon import Lexicon
-from geocap.training.dataset import Dataset
+from geocap.training.dataset import Dataset, LabelClass
 from geocap.training.views import HIDDEN, WHOLE_KINDS, Kind
 
-Record = np.void | Mapping[str, Any]  # a view's fields, and the number of its example
+NO_NOUN = 255
 
 # A class with several nouns says which one only through its tile's captions. Where they name none
 # of them, the class's first noun is a weak guess.
@@ -45,6 +44,11 @@ class Targets:
         return Targets(*map(torch.stack, zip(*(vars(p).values() for p in parts), strict=True)))
 
 
+def noun_classes(lexicon: Lexicon) -> tuple[LabelClass, ...]:
+    """For labels that give each pixel the number of its noun, or NO_NOUN."""
+    return tuple(LabelClass(noun, (n,), (noun,)) for n, noun in enumerate(lexicon.nouns))
+
+
 def class_nouns(dataset: Dataset, lexicon: Lexicon) -> list[list[int]]:
     """For each label class, the numbers of its nouns."""
     strangers = [n for c in dataset.classes for n in c.nouns if not lexicon.noun_of(n)]
@@ -62,7 +66,7 @@ def class_nouns(dataset: Dataset, lexicon: Lexicon) -> list[list[int]]:
 class Supervision:
     """Makes the targets for the views of one data set."""
 
-    def __init__(self, dataset: Dataset, lexicon: Lexicon, sample: Sequence[Record]) -> None:
+    def __init__(self, dataset: Dataset, lexicon: Lexicon, sample: Sequence[np.void]) -> None:
         """`sample` is some of its views, for counting how common each class is."""
         planes, classes = len(lexicon.nouns) + 1, len(dataset.classes)
         # After the classes come one for hidden ground, and one for ground with no label.
@@ -111,7 +115,7 @@ class Supervision:
         weight[classes] = 1
         self._weight = weight.astype(np.float32)
 
-    def targets(self, record: Record, kind: Kind) -> Targets:
+    def targets(self, record: np.void, kind: Kind) -> Targets:
         labels, sources = self._class_of[record["values"]].ravel(), record["sources"].ravel()
         example = self._examples[record["example"]]
         named = self._named[record["example"]]

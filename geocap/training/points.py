@@ -14,7 +14,7 @@ from geocap.model.cache import cache_dir, caching
 from geocap.model.config import SIZE_PX
 from geocap.model.lexicon import Lexicon
 from geocap.training.dataset import Dataset, Example
-from geocap.training.self_labels import UNLABELLED_VALUE, noun_classes
+from geocap.training.noun_targets import NO_NOUN, noun_classes
 
 _RADIUS_PX = 2.9  # of a tile: enough to hold the middle of a cell, wherever the point is
 
@@ -27,7 +27,7 @@ def load_points(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> Da
     for example, points in _read(path, datasets, lexicon).items():
         labels = cache_dir() / "points" / f"{hashlib.sha256(repr(points).encode()).hexdigest()}.png"
         if not labels.exists():
-            image = Image.new("L", (SIZE_PX, SIZE_PX), UNLABELLED_VALUE)
+            image = Image.new("L", (SIZE_PX, SIZE_PX), NO_NOUN)
             for across, down, noun in points:
                 ImageDraw.Draw(image).circle((across * SIZE_PX, down * SIZE_PX), _RADIUS_PX, noun)
             with caching(labels) as unfinished:

@@ -9,28 +9,6 @@ from geocap.model.config import DecoderConfig, EncoderConfig
 
 
 @dataclass(frozen=True)
-class Tuning:
-    """How a transformer backbone is adapted, along with a noun head."""
-
-    rank: int  # of the change to each linear layer
-    rate: float
-    epochs: int
-    passes: int  # over each epoch's views, since a GPU learns faster than they can be drawn
-    rounding: float = 0.0  # noise like int8's, so that a processor maps what a GPU does
-    epoch_views: int = 4096
-    batch_views: int = 64  # each is seen twice: as it is, and shifted
-
-
-@dataclass(frozen=True)
-class Distillation:
-    """A large teacher labels every image, and the model's own encoder is adapted to the labels."""
-
-    teacher: EncoderConfig
-    teaching: Tuning
-    learning: Tuning
-
-
-@dataclass(frozen=True)
 class Recipe:
     encoder: EncoderConfig = field(default_factory=EncoderConfig)
     decoder: DecoderConfig = field(default_factory=DecoderConfig)
@@ -49,10 +27,11 @@ class Recipe:
     critical_epochs: int = 0  # of self-critical training on CIDEr-D, after the others
 
     # Nouns
-    noun_epochs: int = 6
+    noun_epochs: int = 7
+    self_epochs: int = 18  # after those, with close-ups of model-labelled images as well
+    self_rounds: int = 2  # of that many epochs, each with labels from the last
     noun_rate: float = 4e-3
     labels: bool = True  # use pixel labels where a data set has them
-    distillation: Distillation | None = None  # comes before all else
 
     # Cached views, beside each image's plain one
     varied_views: int = 2  # of each image of a small data set
@@ -81,20 +60,11 @@ _STRUCTURED = Recipe(
     min_word_count=1,
     varied_views=0,
     collages=0,
+    self_epochs=0,
 )
 
 PRESETS = {
     "default": Recipe(),
-    "distilled": Recipe(
-        encoder=EncoderConfig(layers=(2, 5)),
-        noun_epochs=0,
-        collages=0,
-        distillation=Distillation(
-            EncoderConfig("vit_base_patch14_reg4_dinov2.lvd142m", layers=(6, 11)),
-            teaching=Tuning(rank=32, rate=3e-4, epochs=12, passes=2),
-            learning=Tuning(rank=96, rate=7e-4, epochs=32, passes=4, rounding=2.0),
-        ),
-    ),
     "structured": _STRUCTURED,
     "soft": replace(
         _STRUCTURED,
@@ -105,7 +75,7 @@ PRESETS = {
 }
 
 # Going on from a trained model takes few, small steps.
-_FROM_TRAINED = Recipe(decoder_rate=3e-4, noun_epochs=8, noun_rate=5e-4)
+_FROM_TRAINED = Recipe(decoder_rate=3e-4, noun_epochs=8, self_epochs=0, noun_rate=5e-4)
 
 
 def adjusted(preset: str, given: Mapping[str, Any], *, from_trained: bool = False) -> Recipe:

@@ -18,17 +18,17 @@ from geocap.model.weights import Weights, read_weights
 from geocap.output.publish import claim
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.resume import SavedWork, fingerprint
-from geocap.training.cache import FeatureCache, Views
+from geocap.training.cache import FeatureCache, Plan, Views
 from geocap.training.calibrate import calibrate
 from geocap.training.captioner import Captioner
 from geocap.training.dataset import Dataset, load_datasets
-from geocap.training.distil import distil
 from geocap.training.grounder import Grounder
 from geocap.training.loop import Epoch, Stage, fit
 from geocap.training.points import load_points
+from geocap.training.self_labels import self_label
 from geocap.training.settings import Recipe
 from geocap.training.start import grown_weights, new_weights
-from geocap.training.views import WHOLE_KINDS, Kind
+from geocap.training.views import WHOLE_KINDS
 
 _SMALL_DATASET = 4000  # images; a larger one is varied enough as it is
 
@@ -129,9 +129,8 @@ def _fit_all(
     recipe, device, backbone = job.recipe, choose_device(job.device), chosen_weights(job.backbone)
     weights.decoder.to(device)
     weights.head.to(device)
-    if recipe.distillation:
-        weights = distil(weights, recipe.distillation, *data, backbone, recipe.seed, fit)
-    taught, held = _views(job, data, weights, reporter)
+    cache = _cache(job, weights)
+    taught, held = _views(recipe, data, cache, reporter)
 
     captioner = None
     if any(example.captions for views in held for example in views.dataset.examples):
@@ -145,10 +144,19 @@ def _fit_all(
         if encoder:
             tuned = {name: tensor.cpu() for name, tensor in encoder.tuned_state().items()}
             weights = replace(weights, tuned=tuned)
-            taught, held = _views(job, data, weights, reporter)
+            cache = _cache(job, weights)
+            taught, held = _views(recipe, data, cache, reporter)
 
     grounder = Grounder(weights, recipe, taught, held, known_nouns=known_nouns)
-    fit(grounder.stage())
+    fit(grounder.stage("nouns", recipe.noun_epochs))
+    # This needs images to label, and real labels too: without, whole blocks pass for building.
+    has_labels = {bool(example.labels) for views in taught for example in views.dataset.examples}
+    teaches = recipe.self_epochs and has_labels == {True, False}
+    for draw in range(recipe.self_rounds if teaches else 0):
+        labelled = [self_label(v, weights, grounder) for v in taught if v.kind == "plain"]
+        taught += cache.all_views([(dataset, "close-up", draw) for dataset in labelled], reporter)
+        grounder = Grounder(weights, recipe, taught, held, known_nouns=known_nouns)
+        fit(grounder.stage(f"self-training {draw + 1}", recipe.self_epochs))
     # Points are too few to measure areas by.
     pointed = [dataset.split("val") for dataset in data.points]
     held = [views for views in held if views.dataset not in pointed]
@@ -160,25 +168,27 @@ def _whole(views: Sequence[Views]) -> list[Views]:
     return [item for item in views if item.kind in WHOLE_KINDS]
 
 
-def _views(
-    job: Training, data: _Data, weights: Weights, reporter: Reporter
-) -> tuple[list[Views], list[Views]]:
-    """Those for training, and those for validation."""
-    recipe, plan = job.recipe, list[tuple[Dataset, Kind, int]]()
-    for dataset in [*data.datasets, *(data.points if recipe.noun_epochs else ())]:
-        taught, held = dataset.split("train"), dataset.split("val")
-        varied = recipe.varied_views if len(taught.examples) <= _SMALL_DATASET else 0
-        collages = 0 if dataset in data.points else recipe.collages
-        plan += [(taught, "plain", 0), (held, "plain", 0)]
-        plan += [(taught, "varied", draw) for draw in range(varied)]
-        plan += [(taught, "collage", draw) for draw in range(collages)]
-        plan += [(held, "collage", 0)] if collages else []
-
+def _cache(job: Training, weights: Weights) -> FeatureCache:
     device, config = choose_device(job.device), weights.encoder_config
     encode = prepare_encoder(config, chosen_weights(job.backbone), weights.tuned, device)
     key = encoder_key(config, weights.tuned) + device.type
-    cache = FeatureCache(encode, key, config, weights.decoder_config, torch.get_num_threads())
-    views = [views for views in cache.all_views(plan, reporter) if views.records]
+    return FeatureCache(encode, key, config, weights.decoder_config, torch.get_num_threads())
+
+
+def _views(
+    recipe: Recipe, data: _Data, cache: FeatureCache, reporter: Reporter
+) -> tuple[list[Views], list[Views]]:
+    """Those for training, and those for validation."""
+    plan: Plan = []
+    for dataset in data.datasets:
+        taught, held = dataset.split("train"), dataset.split("val")
+        varied = recipe.varied_views if len(taught.examples) <= _SMALL_DATASET else 0
+        plan += [(taught, "plain", 0), (held, "plain", 0)]
+        plan += [(taught, "varied", draw) for draw in range(varied)]
+        plan += [(taught, "collage", draw) for draw in range(recipe.collages)]
+        plan += [(held, "collage", 0)] if recipe.collages else []
+    plan += [(d.split(split), "plain", 0) for d in data.points for split in ("train", "val")]
+    views = cache.all_views(plan, reporter)
     return (
         [view for view in views if view.dataset.examples[0].split == "train"],
         [view for view in views if view.dataset.examples[0].split == "val"],

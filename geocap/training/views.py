@@ -1,9 +1,6 @@
 """Views: the tiles that training sees, drawn from a data set's images."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
 import cv2
@@ -17,10 +14,9 @@ from geocap.training import weather
 from geocap.training.dataset import Dataset
 
 # plain: the image as it is. varied: turned and recoloured, so that its captions still hold.
-# zoomed: a part of that, enlarged. The others need labels all over, and come in any weather.
-# collage: images side by side at any scale, which keeps a noun from leaning on the rest of its
-# tile. close-up: a part of one image, enlarged.
-Kind = Literal["plain", "varied", "zoomed", "collage", "close-up"]
+# The others need labels, and come in any weather. collage: images side by side at any scale, which
+# keeps a noun from leaning on the rest of its tile. close-up: a part of one image, enlarged.
+Kind = Literal["plain", "varied", "collage", "close-up"]
 WHOLE_KINDS = ("plain", "varied")
 
 # Beside the label values 0 to 255:
@@ -34,7 +30,6 @@ CELLS = SIZE_PX // CELL_PX  # along a view's side
 
 _OPEN_GROUND = ("grass", "bare ground", "farmland", "sand")
 _MIN_PATCH_PX = 40
-_BATCH_VIEWS = 128
 
 
 @dataclass(frozen=True)
@@ -70,8 +65,7 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     if kind == "plain":
         return view
     view = _turned(view, random)
-    if kind in ("varied", "zoomed"):
-        view = _zoomed(view, 0.5, random) if kind == "zoomed" else view
+    if kind == "varied":
         picture = weather.degrade(weather.recolour(view.picture, random, 0.5), random, 0.5)
         return replace(view, picture=picture)
 
@@ -80,7 +74,7 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     elif kind == "collage":
         view = _collage(view, dataset, random)
     else:
-        view = _reseasoned(_zoomed(view, 0.35, random), dataset, random)
+        view = _reseasoned(_zoomed(view, random), dataset, random)
     if kind == "close-up" and random.random() < 0.2:
         view = _flooded(view, dataset, random)
     view = replace(view, picture=weather.recolour(view.picture, random, 1))
@@ -94,15 +88,6 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     return replace(
         view, picture=weather.degrade(view.picture, random, 1 if kind == "collage" else 0.5)
     )
-
-
-def plain_views(dataset: Dataset) -> Iterator[tuple[NDArray[np.uint8], NDArray[np.int16]]]:
-    """The pixels and label values of every image, in order and in batches."""
-    indices = range(len(dataset.examples))
-    with ThreadPoolExecutor(4) as pool:
-        for start in indices[::_BATCH_VIEWS]:
-            views = list(pool.map(partial(_whole, dataset), indices[start : start + _BATCH_VIEWS]))
-            yield np.stack([v.pixels for v in views]), np.stack([v.values for v in views])
 
 
 def _whole(dataset: Dataset, index: int) -> View:
@@ -132,8 +117,8 @@ def _part(view: View, top: int, left: int, side: int) -> View:
     return View(*(a[top : top + side, left : left + side] for a in view.arrays))
 
 
-def _zoomed(view: View, least_share: float, random: Generator) -> View:
-    side = int(SIZE_PX * np.exp(random.uniform(np.log(least_share), 0)))
+def _zoomed(view: View, random: Generator) -> View:
+    side = int(SIZE_PX * np.exp(random.uniform(np.log(0.35), 0)))
     top, left = random.integers(0, SIZE_PX - side + 1, 2)
     return _resized(_part(view, top, left, side), SIZE_PX)
 

@@ -149,5 +149,5 @@ RESOLUTION = Option(
     "number",
     "Export resolution (m) of XYZ, WMS, ECW",
     "What only QGIS can read is exported first. A tile service gives its nearest zoom level.",
-    default=0.35,
+    default=0.4,
 )

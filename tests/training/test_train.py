@@ -2,7 +2,6 @@
 
 import csv
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,10 +13,9 @@ from PIL import Image
 
 from geocap import load_model
 from geocap.cli import main
-from geocap.model.config import EncoderConfig
 from geocap.model.weights import read_weights
 from geocap.pipeline.progress import Reporter
-from geocap.training.settings import PRESETS, Distillation, Tuning, adjusted
+from geocap.training.settings import adjusted
 from geocap.training.train import Training, train
 
 TINY = "test_resnet.r160_in1k"
@@ -66,7 +64,10 @@ def draw_dataset(root, colours, nouns=None):
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
-    return draw_dataset(tmp_path_factory.mktemp("set"), COLOURS, ("tree", "water", "sand"))
+    root = draw_dataset(tmp_path_factory.mktemp("set"), COLOURS, ("tree", "water", "sand"))
+    for number in range(3):  # left for self-training to label
+        (root / f"labels/{number}.png").unlink()
+    return root
 
 
 class Breaking(Reporter):
@@ -93,8 +94,8 @@ def geocap(*arguments, status=0):
 @pytest.fixture(scope="module")
 def trained(dataset, backbone, tmp_path_factory):
     out = tmp_path_factory.mktemp("model") / "m.safetensors"
-    options = ("--epochs", 25, "--critical-epochs", 1, "--noun-epochs", 5, "--encoder")
-    geocap("train", dataset, "--out", out, *options, TINY, "--backbone", backbone)
+    options = ("--epochs", 25, "--critical-epochs", 1, "--noun-epochs", 3, "--self-epochs", 2)
+    geocap("train", dataset, "--out", out, *options, "--encoder", TINY, "--backbone", backbone)
     return out
 
 
@@ -105,7 +106,13 @@ def test_a_trained_model_captions_and_maps_unseen_tiles(trained, dataset):
     assert report["masks"]["mIoU"] > 70
     assert report["masks"]["whole_tile_mIoU"] == pytest.approx(50, abs=3)
     curves = list(csv.DictReader(trained.with_suffix(".curves.csv").read_text().splitlines()))
-    assert {row["stage"] for row in curves} == {"captions", "self-critical", "nouns"}
+    assert {row["stage"] for row in curves} == {
+        "captions",
+        "self-critical",
+        "nouns",
+        "self-training 1",
+        "self-training 2",
+    }
 
 
 def test_a_set_with_no_captions_is_scored_whole(trained, tmp_path):
@@ -115,7 +122,9 @@ def test_a_set_with_no_captions_is_scored_whole(trained, tmp_path):
 
 
 def test_a_broken_training_ends_with_the_same_weights(dataset, backbone, tmp_path):
-    recipe = adjusted("default", {"encoder": TINY, "epochs": 3, "noun_epochs": 2, "collages": 1})
+    recipe = adjusted(
+        "default", {"encoder": TINY, "epochs": 3, "noun_epochs": 2, "self_epochs": 1, "collages": 1}
+    )
     whole, broken = (
         Training(datasets=[dataset], out=tmp_path / name, recipe=recipe, backbone=str(backbone))
         for name in ("whole.safetensors", "broken.safetensors")
@@ -156,52 +165,16 @@ def test_init_teaches_a_new_noun_and_keeps_the_old(trained, tmp_path):
     assert mapped(model, list(colours.values())) == ["volcano", "water", "tree"]
 
 
-def test_distillation_adapts_the_encoder_and_resumes(dataset, tmp_path):
-    vit = EncoderConfig("test_vit.r160_in1k", layers=(0,))
-    torch.manual_seed(0)
-    safetensors.torch.save_file(
-        timm.create_model(vit.name).state_dict(), tmp_path / "model.safetensors"
-    )
-    (unlabelled := tmp_path / "other").mkdir()
-    draw_dataset(unlabelled, {"lake": COLOURS["lake"], "lawn": (150, 230, 90)})
-    for number in range(18):
-        (unlabelled / f"images/{number}.png").rename(unlabelled / f"images/o{number}.png")
-    listing = unlabelled / "captions.csv"
-    listing.write_text(listing.read_text().replace("\n", "\no"))
-    rows = [f"o{n},{x},50,lawn" for n in range(1, 15, 2) for x in (10, 30, 50)]
-    (points := tmp_path / "points.csv").write_text("\n".join(["image,x,y,noun", *rows]))
-    tuning = Tuning(4, 1e-3, epochs=4, passes=4, rounding=1.0, epoch_views=16, batch_views=8)
-    recipe = replace(
-        PRESETS["distilled"],
-        encoder=vit,
-        epochs=1,
-        varied_views=0,
-        distillation=Distillation(vit, tuning, tuning),
-    )
-    whole, broken = (
-        Training(
-            datasets=[dataset, unlabelled],
-            points=points,
-            out=tmp_path / name,
-            recipe=recipe,
-            backbone=str(tmp_path),
-            device="cpu",
-        )
-        for name in ("whole.safetensors", "broken.safetensors")
-    )
-    train(whole, Reporter())
-    with pytest.raises(KeyboardInterrupt):
-        train(broken, Breaking("student 3/4"))
-    train(broken, Reporter())
-    assert broken.out.read_bytes() == whole.out.read_bytes()
-
-    model = load_model(whole.out, backbone=tmp_path)
-    assert model.weights.tuned["blocks.0.mlp.fc1.up"].any()
-    assert mapped(model, [COLOURS["lake"], COLOURS["desert"], (150, 230, 90)]) == [
-        "water",
-        "sand",
-        "grass",
-    ]
+def test_points_alone_teach_a_noun_that_no_caption_names(backbone, tmp_path):
+    draw_dataset(tmp_path, {"lake": COLOURS["lake"], "place": (150, 230, 90)})
+    nouns = ("water", "Lawn")
+    rows = [f"{n}.png,{x},50,{nouns[n % 2]}" for n in range(15) for x in (10, 30, 50)]
+    (tmp_path / "points.txt").write_text("\n".join(["image,x,y,noun", *rows]))
+    out, options = tmp_path / "m.safetensors", ("--encoder", TINY, "--backbone", backbone)
+    epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 0)
+    geocap("train", tmp_path, "-o", out, "--points", tmp_path / "points.txt", *options, *epochs)
+    model = load_model(out, backbone=backbone)
+    assert mapped(model, [COLOURS["lake"], (150, 230, 90)]) == ["water", "grass"]
 
 
 def test_every_bad_point_is_named(dataset, backbone, tmp_path):
