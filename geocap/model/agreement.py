@@ -12,8 +12,8 @@ from geocap.model.reading import Caption
 # A noun on this share of a tile is surely there. A car or two cover about as much.
 _PLAIN_SHARE = 0.01
 # These are in log-probability. What it costs to name a noun that is surely not there:
-_FALSE_NOUN_COST = 2.5
-_SEARCH_COST = 2.0
+_FALSE_NOUN_COST = 5.0
+_SEARCH_COST = 4.0
 # What a caption gains by naming the nouns of the whole tile:
 _COVER_CREDIT = 2.0
 # Likelihood alone favours the shortest sentence, so each word earns this much back:

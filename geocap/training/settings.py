@@ -29,7 +29,6 @@ class Recipe:
     # Nouns
     noun_epochs: int = 7
     self_epochs: int = 18  # after those, with close-ups of model-labelled images as well
-    self_rounds: int = 2  # of that many epochs, each with labels from the last
     noun_rate: float = 4e-3
     labels: bool = True  # use pixel labels where a data set has them
 

@@ -151,12 +151,11 @@ def _fit_all(
     fit(grounder.stage("nouns", recipe.noun_epochs))
     # This needs images to label, and real labels too: without, whole blocks pass for building.
     has_labels = {bool(example.labels) for views in taught for example in views.dataset.examples}
-    teaches = recipe.self_epochs and has_labels == {True, False}
-    for draw in range(recipe.self_rounds if teaches else 0):
+    if recipe.self_epochs and has_labels == {True, False}:
         labelled = [self_label(v, weights, grounder) for v in taught if v.kind == "plain"]
-        taught += cache.all_views([(dataset, "close-up", draw) for dataset in labelled], reporter)
+        taught += cache.all_views([(dataset, "close-up", 0) for dataset in labelled], reporter)
         grounder = Grounder(weights, recipe, taught, held, known_nouns=known_nouns)
-        fit(grounder.stage(f"self-training {draw + 1}", recipe.self_epochs))
+        fit(grounder.stage("self-training", recipe.self_epochs))
     # Points are too few to measure areas by.
     pointed = [dataset.split("val") for dataset in data.points]
     held = [views for views in held if views.dataset not in pointed]

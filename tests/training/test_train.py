@@ -110,8 +110,7 @@ def test_a_trained_model_captions_and_maps_unseen_tiles(trained, dataset):
         "captions",
         "self-critical",
         "nouns",
-        "self-training 1",
-        "self-training 2",
+        "self-training",
     }
 
 
