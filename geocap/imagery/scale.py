@@ -81,7 +81,10 @@ def working_resolution(
     pixel_m = default_resolution(native_m, model)
     fitted_m = longer_side_m / model.size_px
     about_one_tile = ONE_TILE[0] <= fitted_m / pixel_m <= ONE_TILE[1]
-    return fitted_m if about_one_tile and fitted_m >= model.resolution_m[0] else pixel_m
+    coarsest_m = max(NATIVE_UP_TO_M, native_m * ONE_TILE[1])
+    return (
+        fitted_m if about_one_tile and model.resolution_m[0] <= fitted_m <= coarsest_m else pixel_m
+    )
 
 
 def range_warning(pixel_m: float, model: ModelScale) -> str | None:

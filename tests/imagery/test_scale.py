@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from geocap.errors import SettingsError
@@ -15,6 +17,8 @@ def test_fine_imagery_is_reduced_and_coarse_imagery_enlarged(scale, native_m, wo
 def test_a_scene_about_one_tile_wide_is_one_tile(scale):
     assert working_resolution(0.6, 153.6, None, scale) == pytest.approx(153.6 / 224)
     assert working_resolution(0.1, 40, None, scale) == 0.35  # 0.18 m is too fine for the model
+    coarser = SimpleNamespace(**vars(scale) | {"preferred_m": 0.4})
+    assert working_resolution(0.1, 123, None, coarser) == 0.4  # 0.55 m would waste the imagery
 
 
 def test_a_tile_size_counts_metres_or_the_scenes_pixels(scale):
