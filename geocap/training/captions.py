@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from geocap.errors import DatasetError
+from geocap.training.header import read_header
 
 SUFFIXES = (".json", ".csv", ".tsv", ".jsonl")
 _IMAGE_COLUMNS = ("image", "filename", "file_name", "file", "path", "image_path")
@@ -96,7 +97,7 @@ def _json_lines(text: str) -> Iterator[Row]:
 
 def _table(text: str) -> Iterator[Row]:
     lines = io.StringIO(text)
-    above, separator, header = _header(lines)
+    above, separator, header = read_header(lines, _is_header, '"image" and "caption"')
     # Numbered, so that several columns may all be headed "caption".
     header = [f"caption{n}" if _is_caption(name) else name for n, name in enumerate(header)]
     table = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -117,16 +118,8 @@ def _table(text: str) -> Iterator[Row]:
             yield _record(place, dict(zip(header, cells, strict=False)))
 
 
-def _header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """Read past any title to the header. Gives its line's number, its separator and its names."""
-    for number, line in enumerate(lines, 1):
-        # Captions are full of commas, so only the header can say what separates the columns.
-        separator = max(",;\t|", key=line.count)
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        names = [cell.strip().lower() for cell in cells]
-        if set(names) & set(_IMAGE_COLUMNS) and any(map(_is_caption, names)):
-            return number, separator, names
-    raise ValueError('it needs a header that names the columns "image" and "caption"')
+def _is_header(names: list[str]) -> bool:
+    return bool(set(names) & set(_IMAGE_COLUMNS)) and any(map(_is_caption, names))
 
 
 def _is_caption(column: str) -> bool:

@@ -11,7 +11,6 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from geocap.model.lexicon import Lexicon
 from geocap.model.weights import Weights
 from geocap.training import noun_loss
 from geocap.training.cache import Views, stack
@@ -40,11 +39,6 @@ class Balance:
     sharpness: float
     prior: float  # the power of the captions' prior
     contrast: float  # how strongly a small noun is drawn to what stands out
-
-    def enough_of(self, lexicon: Lexicon) -> Tensor:
-        """For each plane."""
-        small = [self.enough_small if n in lexicon.small else self.enough for n in lexicon.nouns]
-        return torch.tensor([*small, self.enough])
 
 
 WITH_LABELS = Balance(0.15, 0.08, 0.02, 0.3, 0.2, 1.0, 0.5, 0.0)
@@ -84,7 +78,7 @@ class Grounder:
         self._balance = WITH_LABELS if self._labelled or known_nouns else CAPTIONS_ALONE
         small = [*(noun in weights.lexicon.small for noun in weights.lexicon.nouns), False]
         self._small = torch.tensor(small, device=self._device)
-        self._enough = self._balance.enough_of(weights.lexicon).to(self._device)
+        self._enough = torch.where(self._small, self._balance.enough_small, self._balance.enough)
 
     def stage(self, name: str, epochs: int) -> Stage:
         rate = self._recipe.noun_rate
@@ -125,9 +119,7 @@ class Grounder:
         """Each batch's first index, and its logits as (views, cells, planes)."""
         for start in range(0, len(records), _BATCH_VIEWS):
             with torch.no_grad():
-                logits = noun_loss.by_cell(
-                    self._head(*self._inputs(records[start : start + _BATCH_VIEWS]))
-                )
+                logits = _by_cell(self._head(*self._inputs(records[start : start + _BATCH_VIEWS])))
             yield start, logits
 
     @cached_property
@@ -170,7 +162,7 @@ class Grounder:
         targets = self._targets(items)
         if self._teacher:
             self._head.eval()  # a small set's statistics must not replace the batch norms'
-        chance = noun_loss.by_cell(self._head(*inputs)).softmax(2)
+        chance = _by_cell(self._head(*inputs)).softmax(2)
         loss = balance.named * noun_loss.named_loss(chance, targets.named, self._enough)
         if labelled:
             loss = loss + noun_loss.label_loss(chance, targets)
@@ -190,6 +182,10 @@ class Grounder:
             loss = loss + balance.regions * regions
             if self._teacher:
                 with torch.no_grad():
-                    known = noun_loss.by_cell(self._teacher(*(x[rest] for x in inputs)))
+                    known = _by_cell(self._teacher(*(x[rest] for x in inputs)))
                 loss = loss + noun_loss.memory_loss(chance, known, self._new_nouns, named)
         return loss
+
+
+def _by_cell(logits: Tensor) -> Tensor:
+    return logits.permute(0, 2, 3, 1).flatten(1, 2).float()

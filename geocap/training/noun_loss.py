@@ -11,11 +11,6 @@ _TINY = 1e-7
 _STANDS_OUT = 0.2  # deviations above the mean
 
 
-def by_cell(logits: Tensor) -> Tensor:
-    """The head's planes as (views, cells, planes)."""
-    return logits.permute(0, 2, 3, 1).flatten(1, 2).float()
-
-
 def label_loss(chance: Tensor, targets: Targets) -> Tensor:
     """A class supervises the sum of its nouns; captions then tell them apart."""
     in_class = ((chance * targets.allowed).sum(2) + _TINY).log()

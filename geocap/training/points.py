@@ -14,8 +14,10 @@ from geocap.model.cache import cache_dir, caching
 from geocap.model.config import SIZE_PX
 from geocap.model.lexicon import Lexicon
 from geocap.training.dataset import Dataset, Example
+from geocap.training.header import read_header
 from geocap.training.noun_targets import NO_NOUN, noun_classes
 
+_COLUMNS = ("image", "x", "y", "noun")
 _RADIUS_PX = 2.9  # of a tile: enough to hold the middle of a cell, wherever the point is
 
 _Point = tuple[float, float, int]  # across and down as shares of the image, and the noun
@@ -42,15 +44,12 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
         named[example.image.stem].append(example)
     points, problems = defaultdict(list), []
     try:
-        table = csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(), restval="")
-        table.fieldnames = [name.strip().lower() for name in table.fieldnames or ()]
-        rows = [
-            (table.line_num, [row[n].strip() for n in ("image", "x", "y", "noun")]) for row in table
-        ]
-    except (OSError, ValueError, KeyError, csv.Error) as error:
-        raise DatasetError(
-            f"Cannot read {path} ({error}). It needs the header image,x,y,noun, in UTF-8."
-        ) from error
+        lines = iter(path.read_text(encoding="utf-8-sig").splitlines())
+        above, separator, names = read_header(lines, set(_COLUMNS).issubset, ", ".join(_COLUMNS))
+        table = csv.DictReader(lines, names, restval="", delimiter=separator)
+        rows = [(above + table.line_num, [row[n].strip() for n in _COLUMNS]) for row in table]
+    except (OSError, ValueError, csv.Error) as error:
+        raise DatasetError(f"Cannot read {path} as a UTF-8 table of points: {error}.") from error
     for line, (image, x, y, word) in (row for row in rows if any(row[1])):
         try:
             found = named.get(image) or named[Path(image).stem]

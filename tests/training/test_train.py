@@ -170,14 +170,14 @@ def test_points_alone_teach_a_noun_that_no_caption_names(backbone, tmp_path):
     rows = [f"{n}.png,{x},50,{nouns[n % 2]}" for n in range(15) for x in (10, 30, 50)]
     (tmp_path / "points.txt").write_text("\n".join(["image,x,y,noun", *rows]))
     out, options = tmp_path / "m.safetensors", ("--encoder", TINY, "--backbone", backbone)
-    epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 0)
+    epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 1)
     geocap("train", tmp_path, "-o", out, "--points", tmp_path / "points.txt", *options, *epochs)
     model = load_model(out, backbone=backbone)
     assert mapped(model, [COLOURS["lake"], (150, 230, 90)]) == ["water", "grass"]
 
 
 def test_every_bad_point_is_named(dataset, backbone, tmp_path):
-    rows = ["Image,X,Y,Noun", "1.png,5,5,Trees", "9 9,5,5,tree", "2,5,70,tree", "3,5,5,yeti", ",,,"]
+    rows = ["Image;X;Y;Noun", "1.png;5;5;Trees", "9 9;5;5;tree", "2;5;70;tree", "3;5;5;yeti", ";;;"]
     (tmp_path / "points.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     options = ("--points", tmp_path / "points.csv", "--encoder", TINY, "--backbone", backbone)
     refusal = geocap("train", dataset, "-o", tmp_path / "m.safetensors", *options, status=1).stderr
