@@ -163,11 +163,11 @@ def snow(
     blue = random.uniform(0.25, 0.7) ** np.array([1.3, 1, 0.8]) ** random.uniform(0.5, 1.6)
     cover = white * (1 - shade * (1 - blue)) + relief[..., None] * random.uniform(0.002, 0.025)
 
-    wintry = (picture + grey[..., None]) / 2 * random.uniform(0.45, 1)
-    wintry = wintry * np.array([0.7, 1, 1.25]) ** random.uniform(-0.3, 1)
+    dull = (picture + grey[..., None]) / 2 * random.uniform(0.45, 1)
+    cold = dull * np.array([0.7, 1, 1.25]) ** random.uniform(-0.3, 1)
     glimpses = streaks + _noise(size, random, 0.6) - random.uniform(0, 3)
     floor = np.clip(glimpses * 0.3, 0, 0.7) * _soft(trees, 1.5)
-    wintry = _blend(wintry, np.broadcast_to(white * blue ** random.uniform(), picture.shape), floor)
+    wintry = _blend(cold, white * blue ** random.uniform(), floor.astype(np.float32))
     return _blend(wintry, cover, opacity), opacity
 
 
