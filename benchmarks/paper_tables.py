@@ -12,7 +12,7 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -58,6 +58,8 @@ BEAMS = {
 COSTS = {"structured": "34.6 / 5.58 / 1.09", "grid": "34.6 / 7.02 / 1.16"}
 MEASURES = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 
+_dataset = cache(load_dataset)  # loading decodes every image, to check it
+
 
 @dataclass(frozen=True)
 class Tables:
@@ -82,7 +84,7 @@ class Tables:
 
     def reports(self, name: str, seed: int, beam: int | None = None) -> Any:
         def work() -> dict[str, Any]:
-            model, ucm = load_model(self.model(name, seed)), load_dataset(self.ucm)
+            model, ucm = load_model(self.model(name, seed)), _dataset(self.ucm)
             settings = RunSettings(model=model, masks="decoder", beam=beam, jobs=1)
             return {split: evaluate(ucm, split, settings, Reporter()) for split in ("test", "val")}
 
@@ -91,7 +93,7 @@ class Tables:
     def scores(self, name: str, seed: int, beam: int | None = None) -> list[float]:
         """Scored from the kept sentences, so that the machine that trains needs no Java."""
         reports = self.reports(name, seed, beam)
-        references = {e.image.name: e.captions for e in load_dataset(self.ucm).examples}
+        references = {e.image.name: e.captions for e in _dataset(self.ucm).examples}
         images, sentences = zip(*reports["test"]["sentences"], strict=True)
         scores = caption_scores(sentences, [references[image] for image in images], Reporter())
         return [*(scores.get(n, math.nan) for n in MEASURES), reports["val"]["masks"]["mIoU"]]
@@ -101,7 +103,7 @@ class Tables:
         model, exact = load_model(path), load_model(path, device="cpu", exact=True)
         parts = Encoder(model.weights.encoder_config, None), model.weights.decoder
         parameters = sum(p.numel() for part in parts for p in part.parameters())
-        examples = load_dataset(self.ucm).examples[::132]
+        examples = _dataset(self.ucm).examples[::132]
         tiles = np.stack([fit_to_tile(example.read_image()) for example in examples])
         with FlopCounterMode(display=False) as counter:
             exact.read(tiles)

@@ -19,7 +19,7 @@ from geocap.model.regions import region_weights, selective_search
 from geocap.model.runtime import Forward
 from geocap.pipeline.progress import Reporter
 from geocap.training.dataset import Dataset
-from geocap.training.views import CELLS, VIEWS_VERSION, WHOLE_KINDS, Kind, at_cells, draw_view
+from geocap.training.views import CELLS, VIEWS_VERSION, WHOLE_KINDS, Kind, draw_view, resampled
 
 _SHARD_VIEWS = 64
 _CPU = torch.device("cpu")
@@ -91,14 +91,16 @@ class FeatureCache:
             records = np.zeros(len(indices), self._layout())
             for record, index in zip(records, indices, strict=True):
                 random = np.random.default_rng([zlib.crc32(kind.encode()), draw, index])
+                view = draw_view(dataset, index, kind, random)
                 record["example"] = index
-                for name, array in draw_view(dataset, index, kind, random).fields().items():
-                    record[name] = array
+                record["pixels"] = view.pixels
                 regions = selective_search(record["pixels"], self.decoder)
                 grid = self.encoder.grid
                 record["weights"] = region_weights(regions.coarse, self.decoder.regions, grid)
-                record["fine"] = at_cells(regions.fine)
-                record["coarse"] = at_cells(regions.coarse)
+                record["fine"] = resampled(regions.fine, CELLS)
+                record["coarse"] = resampled(regions.coarse, CELLS)
+                record["values"] = resampled(view.values, CELLS)
+                record["sources"] = resampled(view.sources, CELLS)
             features = self.encode(torch.from_numpy(records["pixels"].copy())).cpu()
             limit = torch.finfo(_STORED).max
             records["features"] = features.clamp(-limit, limit).to(_STORED).view(torch.uint8)

@@ -70,9 +70,10 @@ class Captioner:
         for views in train:
             for record in views.records:
                 example = views.dataset.examples[record["example"]]
-                captions = [weights.lexicon.mend(caption) for caption in example.captions]
-                image = images.setdefault(example, _Image([], captions, views.dataset.name))
-                image.records.append(record)
+                if example not in images:
+                    captions = [weights.lexicon.mend(caption) for caption in example.captions]
+                    images[example] = _Image([], captions, views.dataset.name)
+                images[example].records.append(record)
         self._images = [image for image in images.values() if image.captions]
         self._validation = [held for views in validation if (held := _held_out(views))]
 

@@ -5,6 +5,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from PIL import Image, ImageDraw
@@ -42,7 +43,7 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
     named = defaultdict(list)
     for example in (example for dataset in datasets for example in dataset.examples):
         named[example.image.stem].append(example)
-    points, problems = defaultdict(list), []
+    points, problems, size_of = defaultdict(list), [], cache(_size)
     try:
         lines = iter(path.read_text(encoding="utf-8-sig").splitlines())
         above, separator, names = read_header(lines, set(_COLUMNS).issubset, ", ".join(_COLUMNS))
@@ -57,8 +58,8 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
                 raise ValueError(f"the data sets have {len(found)} images named {image!r}")
             if not (noun := lexicon.noun_of(word)):
                 raise ValueError(f"the lexicon has no {word!r}")
-            with Image.open(found[0].image) as opened:
-                across, down = float(x) / opened.width, float(y) / opened.height
+            width, height = size_of(found[0].image)
+            across, down = float(x) / width, float(y) / height
             if not (0 <= across <= 1 and 0 <= down <= 1):
                 raise ValueError(f"{x}, {y} is outside {image}")
             points[found[0]].append((across, down, lexicon.nouns.index(noun)))
@@ -67,3 +68,8 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
     if problems:
         raise DatasetError("\n".join([f"Mend these rows of {path}:", *problems]))
     return points
+
+
+def _size(path: Path) -> tuple[int, int]:
+    with Image.open(path) as image:
+        return image.size

@@ -46,18 +46,11 @@ class View:
     def pixels(self) -> NDArray[np.uint8]:
         return np.asarray(cv2.convertScaleAbs(self.picture, alpha=255), np.uint8)
 
-    def fields(self) -> dict[str, NDArray[Any]]:
-        """As the model takes it, with labels on the cells that it scores."""
-        return {
-            "pixels": self.pixels,
-            "values": at_cells(self.values),
-            "sources": at_cells(self.sources),
-        }
 
-
-def at_cells(array: NDArray[Any]) -> NDArray[Any]:
-    centres = ((np.arange(CELLS) + 0.5) * len(array) / CELLS).astype(int)
-    return array.take(centres, 0).take(centres, 1)
+def resampled(labels: NDArray[Any], side: int) -> NDArray[Any]:
+    """A square of that side, with the label that lies at the middle of each of its places."""
+    rows, columns = (((np.arange(side) + 0.5) * n / side).astype(int) for n in labels.shape)
+    return np.asarray(labels.take(rows, 0).take(columns, 1))
 
 
 def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> View:
@@ -103,10 +96,9 @@ def _whole(dataset: Dataset, index: int) -> View:
 def _resized(view: View, side: int) -> View:
     if view.picture.shape[:2] == view.values.shape == (side, side):
         return view
-    rows, columns = (((np.arange(side) + 0.5) * n / side).astype(int) for n in view.values.shape)
     method = cv2.INTER_AREA if side < len(view.picture) else cv2.INTER_LINEAR
     picture = np.asarray(cv2.resize(view.picture, (side, side), interpolation=method), np.float32)
-    return View(picture, *(a.take(rows, 0).take(columns, 1) for a in view.arrays[1:]))
+    return View(picture, resampled(view.values, side), resampled(view.sources, side))
 
 
 def _picked(view: View, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> View:

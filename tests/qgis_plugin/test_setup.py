@@ -111,13 +111,17 @@ def test_a_torch_that_does_not_work_is_taken_out_for_the_ordinary_build(qgis):
     assert "so the ordinary build is installed" in done.stdout
 
 
-def test_a_python_that_is_too_old_is_refused_with_a_source_of_another(qgis):
-    old = qgis.folder / "python3.9"
-    old.write_text(
-        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 9, 18)\nexec(sys.argv[-1])"
+def set_up_on_python(qgis, version):
+    python = qgis.folder / f"python{version[0]}.{version[1]}"
+    python.write_text(
+        f"#!{sys.executable}\nimport sys\nsys.version_info = {version}\nexec(sys.argv[-1])"
     )
-    old.chmod(0o755)
-    done = qgis.process("geocap:setup", PYTHON=old)
+    python.chmod(0o755)
+    return qgis.process("geocap:setup", PYTHON=python)
+
+
+def test_a_python_that_is_too_old_is_refused_with_a_source_of_another(qgis):
+    done = set_up_on_python(qgis, (3, 9, 18))
     assert done.returncode != 0
     assert "it is Python 3.9" in done.stdout
     assert "python.org" in done.stdout
@@ -125,11 +129,6 @@ def test_a_python_that_is_too_old_is_refused_with_a_source_of_another(qgis):
 
 
 def test_a_python_newer_than_the_libraries_is_named_as_the_likely_cause(qgis):
-    new = qgis.folder / "python3.99"
-    new.write_text(
-        f"#!{sys.executable}\nimport sys\nsys.version_info = (3, 99, 0)\nexec(sys.argv[-1])"
-    )
-    new.chmod(0o755)
-    done = qgis.process("geocap:setup", PYTHON=new)
+    done = set_up_on_python(qgis, (3, 99, 0))
     assert done.returncode != 0
     assert "no builds yet for a Python as new as" in done.stdout
