@@ -31,7 +31,8 @@ class DecoderConfig:
     hidden: int = 384
     beam: int = 5
     max_words: int = 24
-    # Forbid a repeated phrase, and prefer the beam whose nouns are in the tile.
+    # Mend the training captions' slips, forbid a repeated phrase, and prefer the beam whose nouns
+    # are in the tile.
     polish: bool = True
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from geocap.model.config import DecoderConfig
 
@@ -31,14 +32,20 @@ class Pooled:
 
 @dataclass(frozen=True)
 class Memory:
-    """The parts of attention that do not change from word to word."""
+    """What does not change from word to word."""
 
-    regions: Tensor  # s
     keys: Tensor  # f1(s)
+    # The LSTM's gates and L_z are linear in z. So they are applied once to each s_i, and not to z
+    # at every word.
+    gates: Tensor
+    contexts: Tensor
     present: Tensor
+    word_gates: Tensor  # the rest of the LSTM's input weights
 
     def __getitem__(self, tiles: Tensor) -> "Memory":
-        return Memory(self.regions[tiles], self.keys[tiles], self.present[tiles])
+        parts = self.keys, self.gates, self.contexts, self.present
+        keys, gates, contexts, present = (part[tiles] for part in parts)
+        return Memory(keys, gates, contexts, present, self.word_gates)
 
 
 def pool(features: Tensor, weights: Tensor, config: DecoderConfig) -> Pooled:
@@ -78,24 +85,29 @@ class Decoder(nn.Module):
     def begin(self, pooled: Pooled) -> tuple[Memory, State]:
         regions = self.dropout(self.project(pooled.regions))
         h, c = self.initial(self.dropout(self.project(pooled.mean)))[:, None].chunk(2, -1)
-        return Memory(regions, self.f1(regions), pooled.present), (h, c)
+        sizes = [self.embed.embedding_dim, regions.shape[-1]]
+        word_gates, context_gates = self.lstm.weight_ih.split(sizes, 1)
+        gates = functional.linear(regions, context_gates, self.lstm.bias_ih + self.lstm.bias_hh)
+        keys, contexts = self.f1(regions), self.from_context(regions)
+        return Memory(keys, gates, contexts, pooled.present, word_gates), (h, c)
 
     def attend(self, memory: Memory, h: Tensor) -> Tensor:
         """Eqs. 5 to 7: alpha = softmax(f3(ReLU(f1(s) + f2(h)))), as (tiles, beams, regions)."""
-        energy = self.f3((memory.keys[:, None] + self.f2(h)[:, :, None]).relu())[..., 0]
+        energy = self.f3((memory.keys[:, None] + self.f2(h)[:, :, None]).relu_())[..., 0]
         alpha: Tensor = energy.masked_fill(~memory.present[:, None], -torch.inf).softmax(-1)
         return alpha
 
     def step(self, memory: Memory, state: State, previous: Tensor) -> tuple[Tensor, Tensor, State]:
         """From each beam's last word: the next word's logits, the attention and the new state."""
-        alpha = self.attend(memory, state[0])
-        context = alpha @ memory.regions  # eq. 8: z = sum(alpha_i s_i)
-        word = self.embed(previous)
-        inputs = torch.cat([word, context], -1).flatten(0, 1)
-        h, c = self.lstm(inputs, (state[0].flatten(0, 1), state[1].flatten(0, 1)))  # eq. 2
-        h, c = h.unflatten(0, previous.shape), c.unflatten(0, previous.shape)
+        h, c = state
+        alpha, word = self.attend(memory, h), self.embed(previous)
+        gates, context = alpha @ memory.gates, alpha @ memory.contexts  # eq. 8: z = sum(alpha s)
+        gates = gates + word @ memory.word_gates.T + h @ self.lstm.weight_hh.T
+        write, keep, new, show = gates.chunk(4, -1)  # eq. 2
+        c = keep.sigmoid() * c + write.sigmoid() * new.tanh()
+        h = show.sigmoid() * c.tanh()
         # Eq. 1, with z(t) where the paper misprints z(t-1). L_y is the embedding P itself.
-        mixed = self.from_hidden(self.dropout(h)) + word + self.from_context(context)
+        mixed = self.from_hidden(self.dropout(h)) + word + context
         return self.to_words(self.dropout(mixed)), alpha, (h, c)
 
     def forward(self, pooled: Pooled, words: Tensor) -> tuple[Tensor, Tensor]:

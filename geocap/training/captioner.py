@@ -37,6 +37,13 @@ class _Image:
     dataset: str = ""
 
 
+@dataclass(frozen=True)
+class _Lesson:
+    image: _Image
+    view: int
+    captions: list[tuple[list[int], int]]  # each one's words and weight
+
+
 def build_vocabulary(
     datasets: Sequence[Dataset], lexicon: Lexicon, min_count: int, known: Sequence[str]
 ) -> tuple[str, ...]:
@@ -142,31 +149,38 @@ class Captioner:
             captions += [tile[0] for tile in tiles]
         return captions
 
-    def _caption_batches(self, random: Generator) -> list[list[tuple[_Image, int, list[int], int]]]:
-        # A caption that an image repeats is run once, and weighs as much as its copies.
-        items = [
-            (image, int(random.integers(len(image.records))), self._encode(words), copies)
-            for image in self._images
-            for words, copies in Counter(image.captions).items()
-        ]
+    def _caption_batches(self, random: Generator) -> list[list[_Lesson]]:
+        together, lessons = self._recipe.captions_together, []
+        for image in self._images:
+            # A caption that an image repeats is run once, and weighs as much as its copies.
+            captions = [(self._encode(words), n) for words, n in Counter(image.captions).items()]
+            captions += [([END], 0)] * (-len(captions) % together)
+            for start in range(0, len(captions), together):
+                view = int(random.integers(len(image.records)))
+                lessons.append(_Lesson(image, view, captions[start : start + together]))
         # Captions of about one length go together, so that little of a batch is padding.
-        lengths = np.array([len(item[2]) for item in items]) + random.uniform(0, 5, len(items))
-        count = -(-len(items) // self._recipe.batch_captions)
-        batches = np.array_split(np.argsort(lengths), count)
-        return [[items[i] for i in batches[batch]] for batch in random.permutation(count)]
+        lengths = np.array([max(len(words) for words, _ in one.captions) for one in lessons])
+        order = np.argsort(lengths + random.uniform(0, 5, len(lessons)))
+        count = -(-len(lessons) * together // self._recipe.batch_captions)
+        batches = np.array_split(order, count)
+        return [[lessons[i] for i in batches[batch]] for batch in random.permutation(count)]
 
     def _encode(self, words: Sequence[str]) -> list[int]:
         kept = words[: 2 * self._weights.decoder_config.max_words]
         return [*(self._numbers.get(word, UNKNOWN) for word in kept), END]
 
-    def _forced_loss(self, batch: list[tuple[_Image, int, list[int], int]]) -> Tensor:
-        pooled = self._pool([(image, view) for image, view, _, _ in batch])
-        rows = [torch.tensor(words) for _, _, words, _ in batch]
+    def _forced_loss(self, batch: list[_Lesson]) -> Tensor:
+        pooled = self._pool([(lesson.image, lesson.view) for lesson in batch])
+        captions = [caption for lesson in batch for caption in lesson.captions]
+        rows = [torch.tensor(words) for words, _ in captions]
         words = nn.utils.rnn.pad_sequence(rows, True, END).to(self._device)
-        logits, alpha = self._decoder(pooled, words[:, None])
-        beta, gamma = self._recipe.beta, self._recipe.gamma
-        losses = caption_loss(logits[:, 0], alpha[:, 0], words, pooled.present, beta, gamma)
-        copies = losses.new_tensor([copies for _, _, _, copies in batch])
+        logits, alpha = self._decoder(pooled, words.unflatten(0, (len(batch), -1)))
+        recipe = self._recipe
+        present = pooled.present.repeat_interleave(recipe.captions_together, 0)
+        losses = caption_loss(
+            logits.flatten(0, 1), alpha.flatten(0, 1), words, present, recipe.beta, recipe.gamma
+        )
+        copies = losses.new_tensor([copies for _, copies in captions])
         return losses @ copies / copies.sum()
 
     def _pool(self, views: Sequence[tuple[_Image, int]]) -> Pooled:

@@ -17,6 +17,8 @@ class Recipe:
     # Captions
     epochs: int = 8
     batch_captions: int = 64
+    # So many of an image's captions share one view of it, and so one pass through the encoder.
+    captions_together: int = 1
     decoder_rate: float = 1.5e-3
     encoder_rate: float = 1e-4  # of the fine-tuned layers, if there are any
     anneal: bool = True  # the papers keep their rates constant
@@ -51,6 +53,7 @@ _STRUCTURED = Recipe(
         polish=False,
     ),
     epochs=100,
+    captions_together=5,
     decoder_rate=4e-4,
     anneal=False,
     dropout=0.5,

@@ -103,7 +103,9 @@ def _starting_weights(
     lexicon = Lexicon.read(job.lexicon) if job.lexicon else None
     if trained:
         lexicon = trained.lexicon.extended(lexicon) if lexicon else trained.lexicon
-    lexicon = lexicon or Lexicon.read()
+    if not lexicon:
+        lexicon = Lexicon.read()
+        lexicon = lexicon if job.recipe.decoder.polish else replace(lexicon, spelling={})
     for split in ("train", "val"):
         examples = [example for dataset in datasets for example in dataset.split(split).examples]
         if not any(example.captions or trained for example in examples):
