@@ -55,8 +55,16 @@ def kinship(nouns: Sequence[str], families: Sequence[Sequence[str]]) -> Tensor:
     return kin
 
 
+def noun_scores(logits: Tensor, kin: Tensor) -> Tensor:
+    """Scores with each family's share given to its best noun. Planes come last."""
+    chance = logits.softmax(-1) + 1e-12
+    family = chance @ kin
+    claim = (chance / family).log().mul(_SHARPNESS_IN_FAMILY).exp()
+    return family * claim / (claim @ kin)
+
+
 class NounScores(nn.Module):
-    """The head's logits as calibrated scores, with each family's share given to its best noun."""
+    """The head's logits as calibrated scores."""
 
     kin: Tensor
     bias: Tensor
@@ -71,8 +79,5 @@ class NounScores(nn.Module):
     def forward(self, features: Tensor, tiles: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             logits = self.head(features, tiles).permute(0, 2, 3, 1)
-            chance = ((logits + self.bias) / self.temperature).softmax(-1) + 1e-12
-            family = chance @ self.kin
-            claim = (chance / family).log().mul(_SHARPNESS_IN_FAMILY).exp()
-            scores: Tensor = family * claim / (claim @ self.kin)
+            scores = noun_scores((logits + self.bias) / self.temperature, self.kin)
         return scores.permute(0, 3, 1, 2)

@@ -11,8 +11,9 @@ from geocap.imagery.catalogue import Image
 from geocap.imagery.options import ReadOptions
 from geocap.imagery.picture import Picture, read_picture
 from geocap.imagery.scale import range_warning
-from geocap.model.reading import CELL_PX, Reading
+from geocap.model.reading import Reading
 from geocap.output.table import FOOTPRINT, Row
+from geocap.pipeline.labelling import label_tile
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
@@ -91,7 +92,7 @@ def _read(image: Image, options: ReadOptions, model: "Model") -> Picture | str:
 def _cover(reading: Reading, picture: Picture, nouns: tuple[str, ...]) -> Row:
     """The share of the valid pixels that each noun wins."""
     height, width = picture.valid.shape
-    winners = reading.scores.argmax(axis=0).astype(np.uint8).repeat(CELL_PX, 0).repeat(CELL_PX, 1)
+    winners = label_tile(reading.scores, *picture.squared())
     counts = np.bincount(winners[:height, :width][picture.valid], minlength=len(nouns) + 1)
     shares = counts[:-1] / counts.sum()
     # Rounded down, so that they never add up to more than the whole.

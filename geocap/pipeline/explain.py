@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
-import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -21,6 +20,7 @@ from geocap.output.explanation_figure import write_figure
 from geocap.output.explanation_page import write_page
 from geocap.output.publish import claim
 from geocap.pipeline.caption_rows import LEAST_COVER
+from geocap.pipeline.labelling import label_tile
 from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings, MaskSettings, coordinates
 from geocap.pipeline.tiles import cut_tile
 
@@ -95,8 +95,7 @@ def _explain(tile: _Tile, model: "Model", beam: int | None, masks: MaskSource) -
     if not valid.any():
         raise SceneError(f"{name} has no data there. Choose a place that has imagery.")
     (reading,) = model.read(rgb[None], valid[None], beam=beam, masks=masks)
-    planes = [cv2.resize(plane, valid.shape) for plane in reading.scores]
-    winners = np.argmax(planes, 0)
+    winners = label_tile(reading.scores, rgb, valid, voting=masks == "grounded")
     found = {noun: (winners == plane) & valid for plane, noun in enumerate(model.nouns)}
     ranked = sorted(found, key=lambda noun: -found[noun].sum())
     shown = {noun: found[noun] for noun in ranked if found[noun].mean() >= LEAST_COVER}

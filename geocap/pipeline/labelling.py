@@ -1,4 +1,4 @@
-"""From tiles' records to a raster of nouns: blend, choose, sieve and select."""
+"""From tiles' records to a raster of nouns: blend, vote, choose, sieve and select."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,8 @@ from geocap.pipeline.tiles import NO_SHEET, Batch, TileRecord, read_batch
 from geocap.vector.labels import FAILED, NODATA, UNMAPPED, Labels
 from geocap.vector.patches import drop_small, sieve
 from geocap.vector.pieces import TileCaption
-from geocap.vector.scores import Blend
+from geocap.vector.scores import Blend, top_scores
+from geocap.vector.votes import LOOK_PLANES, VOTE_MARGIN, looks_of, vote
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
@@ -48,6 +49,23 @@ def label_image(image: Scene, model: "Model", settings: RunSettings | None = Non
     return LabelledImage(labels, scores, captions)
 
 
+def label_tile(
+    scores: NDArray[np.float32],
+    rgb: NDArray[np.uint8],
+    valid: NDArray[np.bool_] | None = None,
+    *,
+    voting: bool = True,
+) -> NDArray[np.uint8]:
+    """The plane of a reading's scores that wins each pixel, in a tile that has no neighbours."""
+    planes, cells, _ = scores.shape
+    margin, whole = voting * VOTE_MARGIN, np.ones(cells, np.float32)
+    blend = Blend.empty(cells + 2 * margin, cells + 2 * margin, planes - 1)
+    blend.add(top_scores(scores, valid), (margin, margin), (whole, whole))
+    if voting:
+        blend = vote(blend, np.pad(looks_of(rgb), [(margin, margin), (margin, margin), (0, 0)]))
+    return np.roll(np.arange(planes, dtype=np.uint8), 1).take(blend.labels())
+
+
 def label_box(
     box: Box, records: Sequence[TileRecord], extent: Box, nouns: Sequence[str], rules: Rules
 ) -> tuple[Labels, NDArray[np.float32]]:
@@ -56,8 +74,10 @@ def label_box(
     `extent` is the whole grid. Nouns that were not selected are still there.
     """
     region = box.grown(rules.halo_px).aligned()
-    blend = _blend(region, records, extent, len(nouns))
-    chosen = blend.labels()
+    margin = rules.voting * VOTE_MARGIN
+    wide = region.grown(margin * CELL_PX)
+    blend = _blend(wide, records, extent, len(nouns))
+    chosen = (vote(blend, _looks(wide, records)) if rules.voting else blend).labels()
     labels = np.full_like(chosen, NODATA)
     cores = [(record, record.tile.core.overlap(region)) for record in records]
     for record, core in cores:
@@ -71,7 +91,9 @@ def label_box(
                 place = core.within(region)
                 labels[place] = _keeping(frozenset(record.caption.nouns), nouns)[labels[place]]
         drop_small(labels, rules.min_px)
-    return labels[box.within(region)], blend.scores(labels)[box.within(region)]
+    # The scores from before the vote: the model's own are the calibrated ones.
+    scores = blend.trimmed(margin).scores(labels)
+    return labels[box.within(region)], scores[box.within(region)]
 
 
 def _blend(region: Box, records: Sequence[TileRecord], extent: Box, nouns: int) -> Blend:
@@ -85,6 +107,20 @@ def _blend(region: Box, records: Sequence[TileRecord], extent: Box, nouns: int) 
         by_column = _fade(window.left, window.right, core.left, core.right, extent.right)
         blend.add(record.scores, corner, (by_row, by_column))
     return blend
+
+
+def _looks(region: Box, records: Sequence[TileRecord]) -> NDArray[np.uint8]:
+    cells = _in_cells(region)
+    looks = np.zeros((cells.height, cells.width, LOOK_PLANES), np.uint8)
+    for record in records:
+        if record.looks is not None:
+            core = _in_cells(record.tile.core).overlap(cells)
+            looks[core.within(cells)] = record.looks[core.within(_in_cells(record.tile.window))]
+    return looks
+
+
+def _in_cells(box: Box) -> Box:
+    return Box(*(-(-place // CELL_PX) for place in box))
 
 
 def _fade(start: int, stop: int, first_cut: int, last_cut: int, end: int) -> NDArray[np.float32]:

@@ -10,8 +10,10 @@ import shapely
 from geocap.errors import SettingsError
 from geocap.imagery.frame import Frame
 from geocap.imagery.grid import OVERLAP_PX
+from geocap.model.reading import CELL_PX
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.settings import RunSettings
+from geocap.vector.votes import VOTE_MARGIN
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
@@ -59,6 +61,7 @@ class Rules:
     min_px: int  # of a patch
     tolerance_px: float
     min_written_px: int = 0  # of a polygon, which may be what --bounds or --aoi left of a patch
+    voting: bool = False
 
     @classmethod
     def of(cls, selection: Selection, frame: Frame, settings: RunSettings) -> "Rules":
@@ -72,7 +75,8 @@ class Rules:
         # Unless told otherwise keep what clipping leaves, so that areas are the whole run's.
         is_clipped = settings.bounds is not None or settings.aoi is not None
         min_written_px = 1 if is_clipped and settings.min_area is None else math.ceil(min_px)
-        return cls(selection, math.ceil(min_px), tolerance_px, min_written_px)
+        voting = settings.masks == "grounded"
+        return cls(selection, math.ceil(min_px), tolerance_px, min_written_px, voting)
 
     @property
     def halo_px(self) -> int:
@@ -82,7 +86,7 @@ class Rules:
     @property
     def reach_px(self) -> int:
         """A tile whose core is farther than this from some ground has no effect on it."""
-        return self.halo_px + OVERLAP_PX
+        return self.halo_px + self.voting * VOTE_MARGIN * CELL_PX + OVERLAP_PX
 
 
 def _smallest_pixel_m2(frame: Frame) -> float:

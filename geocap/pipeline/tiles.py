@@ -1,6 +1,7 @@
 """The first stage: read a batch of tiles with the model. This is the work that gets saved."""
 
 import json
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,11 +17,12 @@ from geocap.imagery.mosaic import Mosaic, Pixels
 from geocap.model.reading import MaskSource
 from geocap.vector.pieces import TileCaption
 from geocap.vector.scores import top_scores
+from geocap.vector.votes import looks_of
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
 
-RECORD_VERSION = 1  # part of the saved work's fingerprint
+RECORD_VERSION = 2  # part of the saved work's fingerprint
 NO_SHEET = -1
 
 
@@ -56,25 +58,27 @@ class TileRecord:
     error: str | None = None
     caption: TileCaption | None = None
     scores: NDArray[np.uint8] | None = None  # over the window, from `top_scores`
+    looks: NDArray[np.uint8] | None = None  # the same, from `looks_of`
 
     def pack(self) -> bytes:
         uniform = (self.sheets == self.sheets[0, 0]).all()
         sheets = np.ascontiguousarray(self.sheets[:1, :1] if uniform else self.sheets, "<i4")
-        scores = np.empty(0, np.uint8) if self.scores is None else self.scores
-        header = json.dumps([self.error, self.caption, sheets.shape, scores.shape])
-        return zlib.compress(header.encode() + b"\n" + sheets.tobytes() + scores.tobytes(), 1)
+        arrays = [array for array in (sheets, self.scores, self.looks) if array is not None]
+        header = json.dumps([self.error, self.caption, *(array.shape for array in arrays)])
+        return zlib.compress(b"".join([header.encode(), b"\n", *(a.tobytes() for a in arrays)]), 1)
 
     @classmethod
     def unpack(cls, tile: Tile, packed: bytes) -> "TileRecord":
         header, _, body = zlib.decompress(packed).partition(b"\n")
-        error, caption, (rows, columns), scores_shape = json.loads(header)
+        error, caption, (rows, columns), *shapes = json.loads(header)
         stored = np.frombuffer(body, "<i4", rows * columns).reshape(rows, columns)
         sheets = np.broadcast_to(stored, (tile.core.height, tile.core.width))
         if error:
             return cls(tile, sheets, error)
         index, text, score, nouns = caption
-        scores = np.frombuffer(body, np.uint8, offset=stored.nbytes).reshape(scores_shape)
-        return cls(tile, sheets, None, TileCaption(index, text, score, tuple(nouns)), scores.copy())
+        rest = np.frombuffer(body, np.uint8, offset=stored.nbytes).copy()
+        scores, looks = map(np.reshape, np.split(rest, [math.prod(shapes[0])]), shapes)
+        return cls(tile, sheets, None, TileCaption(index, text, score, tuple(nouns)), scores, looks)
 
 
 def read_batch(model: "Model", batch: Batch) -> list[TileRecord]:
@@ -93,17 +97,15 @@ def _records(model: "Model", batch: Batch, box: Box, pixels: Pixels) -> list[Til
             readable.append(tile)
     for start in range(0, len(readable), model.batch_tiles):
         tiles = readable[start : start + model.batch_tiles]
-        readings = model.read(
-            np.stack([cut_tile(pixels.rgb, box, tile, frame) for tile in tiles]),
-            np.stack([cut_tile(pixels.valid, box, tile, frame) for tile in tiles]),
-            beam=batch.beam,
-            masks=batch.masks,
-        )
-        for tile, reading in zip(tiles, readings, strict=True):
+        rgbs = np.stack([cut_tile(pixels.rgb, box, tile, frame) for tile in tiles])
+        valids = np.stack([cut_tile(pixels.valid, box, tile, frame) for tile in tiles])
+        readings = model.read(rgbs, valids, beam=batch.beam, masks=batch.masks)
+        for tile, rgb, valid, reading in zip(tiles, rgbs, valids, readings, strict=True):
             best = reading.captions[0]
             caption = TileCaption(tile.index, best.text, float(best.score), best.nouns)
             sheets = pixels.sheet[tile.core.within(box)]
-            records.append(TileRecord(tile, sheets, None, caption, top_scores(reading.scores)))
+            scores = top_scores(reading.scores, valid)
+            records.append(TileRecord(tile, sheets, None, caption, scores, looks_of(rgb)))
     return records
 
 

@@ -8,16 +8,21 @@ from torch import Tensor
 
 from geocap.model.binarize import noun_weights, region_nouns
 from geocap.model.config import Calibration
+from geocap.model.nouns import kinship, noun_scores
 from geocap.model.regions import grid_cells
 from geocap.model.weights import Weights
+from geocap.pipeline.labelling import label_tile
 from geocap.training.cache import Views, stack
 from geocap.training.captioner import Captioner
 from geocap.training.grounder import Grounder
 from geocap.training.noun_targets import class_nouns
 from geocap.training.overlap import Overlap
+from geocap.training.views import CELLS, resampled
 
 _TEMPERATURES = torch.arange(0.5, 3, 0.05)
-_CELL_STEP = 13  # one cell in so many is enough to fit these few numbers
+_CELL_STEP = 13  # one cell in so many is enough to fit one number
+_MAX_VIEWS = 400  # of each kind and data set
+_GAINS = (2, 2, 2, 2, 1.5, 1.5, 1, 1)  # of each step towards the true areas
 _MAX_BIAS = 0.7  # so that an odd validation set cannot overrule training
 _HANDICAP = 1.0
 _THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)  # in units of uniform attention
@@ -33,7 +38,7 @@ def calibrate(
         return replace(weights.calibration, decoder_threshold=1 / regions)
 
     samples = [_sample(weights, grounder, views) for views in labelled]
-    bias = _bias(samples, _handicaps(weights))
+    bias = _bias(samples, weights)
     calibration = replace(
         weights.calibration,
         bias=tuple(round(value, 3) for value in bias.tolist()),
@@ -47,14 +52,23 @@ def calibrate(
 
 @dataclass(frozen=True)
 class _Sample:
-    logits: Tensor  # (cells, planes)
-    truth: Tensor  # (cells,), classes
+    pixels: Tensor  # (views, rows, columns, 3)
+    logits: Tensor  # (views, cells, cells, planes)
+    truth: Tensor  # (views, cells, cells): classes, or -1
     in_class: Tensor  # (planes, classes)
 
-    def best(self, bias: Tensor, temperature: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
-        """Each cell's top class's score, and that class."""
-        score, best = (((self.logits + bias) / temperature).softmax(-1) @ self.in_class).max(-1)
-        return score, best
+    def true_areas(self) -> Tensor:
+        """For each plane, the cells of its class."""
+        counts = self.truth[self.truth >= 0].bincount(minlength=self.in_class.shape[1])
+        return self.in_class @ counts.float()
+
+    def mapped_areas(self, bias: Tensor, kin: Tensor) -> Tensor:
+        counts = torch.zeros(len(bias))
+        for pixels, logits, truth in zip(self.pixels, self.logits, self.truth, strict=True):
+            scores = noun_scores(logits + bias, kin).permute(2, 0, 1)
+            winners = resampled(label_tile(scores.numpy(), pixels.numpy()), CELLS)
+            counts += torch.from_numpy(winners)[truth >= 0].bincount(minlength=len(bias))
+        return self.in_class @ (counts @ self.in_class)
 
 
 def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
@@ -63,10 +77,10 @@ def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
     for label, nouns in enumerate(members):
         in_class[nouns, label] = 1
     classes = torch.from_numpy(views.dataset.class_of_value())
-    records = views.records
-    truth = classes[stack(records, "values").long().flatten(1)[:, ::_CELL_STEP]]
-    logits = torch.cat([part[:, ::_CELL_STEP].cpu() for _, part in grounder.logits(records)])
-    return _Sample(logits[truth >= 0], truth[truth >= 0], in_class)
+    records = views.records[:: len(views.records) // _MAX_VIEWS + 1]
+    truth = classes[stack(records, "values").long()]
+    logits = torch.cat([part.cpu() for _, part in grounder.logits(records)])
+    return _Sample(stack(records, "pixels"), logits.unflatten(1, (CELLS, CELLS)), truth, in_class)
 
 
 def _handicaps(weights: Weights) -> Tensor:
@@ -77,21 +91,18 @@ def _handicaps(weights: Weights) -> Tensor:
     return torch.tensor([-_HANDICAP * (noun in rare) for noun in [*lexicon.nouns, ""]])
 
 
-def _bias(samples: Sequence[_Sample], handicaps: Tensor) -> Tensor:
+def _bias(samples: Sequence[_Sample], weights: Weights) -> Tensor:
     """What to add to each noun's logit for its mapped area to match the labels'.
 
-    Users report areas, and the losses do not keep them true: they favour rare classes, and the
-    nouns that captions often name.
+    Users report areas. The losses do not keep them true, since they favour rare classes and the
+    nouns that captions often name; nor does the vote, which favours common ones.
     """
-    bias = handicaps
-
-    def area(sample: _Sample, classes: Tensor) -> Tensor:
-        return sample.in_class @ classes.bincount(minlength=sample.in_class.shape[1]).float()
-
-    true = torch.stack([area(sample, sample.truth) for sample in samples]).sum(0)
-    for _ in range(20):
-        mapped = torch.stack([area(sample, sample.best(bias)[1]) for sample in samples]).sum(0)
-        step = ((true + 1) / (mapped + 1)).log() * (true > 0)
+    bias = handicaps = _handicaps(weights)
+    kin = kinship(weights.lexicon.nouns, weights.calibration.families)
+    true = torch.stack([sample.true_areas() for sample in samples]).sum(0)
+    for gain in _GAINS:
+        mapped = torch.stack([sample.mapped_areas(bias, kin) for sample in samples]).sum(0)
+        step = gain * ((true + 1) / (mapped + 1)).log() * (true > 0)
         bias = (bias + step).clamp(handicaps - _MAX_BIAS, handicaps + _MAX_BIAS)
     return bias
 
@@ -100,9 +111,11 @@ def _temperature(samples: Sequence[_Sample], bias: Tensor) -> float:
     """The one at which the top class's mean score equals its accuracy."""
     gap = torch.zeros(len(_TEMPERATURES))
     for sample in samples:
+        known = sample.truth >= 0
+        logits, truth = sample.logits[known][::_CELL_STEP], sample.truth[known][::_CELL_STEP]
         for index, temperature in enumerate(_TEMPERATURES):
-            score, best = sample.best(bias, temperature)
-            gap[index] += score.sum() - (best == sample.truth).sum()
+            score, best = (((logits + bias) / temperature).softmax(-1) @ sample.in_class).max(-1)
+            gap[index] += score.sum() - (best == truth).sum()
     return round(float(_TEMPERATURES[gap.abs().argmin()]), 2)
 
 

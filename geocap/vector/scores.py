@@ -12,15 +12,21 @@ from geocap.vector.labels import UNMAPPED, Labels
 RANKS = 3  # labels kept for each cell: a fourth cannot win a blend of tiles that half agree
 _FLOOR = 0.04  # lower scores are dropped, so that saved work compresses well
 _SCALE = 255
+FULL = _SCALE**2  # a score of 1, in a blend
 
 
-def top_scores(scores: NDArray[np.float32]) -> NDArray[np.uint8]:
+def top_scores(
+    scores: NDArray[np.float32], valid: NDArray[np.bool_] | None = None
+) -> NDArray[np.uint8]:
     """Shrink a reading's scores to each cell's best labels and their scores out of 255.
 
-    Returns (2, RANKS, rows, columns): the labels, then the scores.
+    Returns (2, RANKS, rows, columns): the labels, then the scores. A cell with no `valid` pixel has
+    none, so that what the model makes of nodata has no vote.
     """
     top = np.zeros((2, RANKS, *scores.shape[1:]), np.uint8)
     _rank(np.ascontiguousarray(scores, np.float32), top[0], top[1])
+    if valid is not None and not valid.all():
+        top *= valid.reshape(len(valid) // CELL_PX, CELL_PX, -1, CELL_PX).any((1, 3))
     return top
 
 
@@ -46,6 +52,11 @@ class Blend:
     ) -> None:
         """Add a tile's top scores at the cell (row, column), weighted by row and by column."""
         _add(self.sums, self.weights, self.best, top[0], top[1], *corner, *fades)
+
+    def trimmed(self, margin: int) -> "Blend":
+        """Without so many cells on each side."""
+        inner = tuple(slice(margin, side - margin) for side in self.best.shape)
+        return Blend(*(np.ascontiguousarray(array[inner]) for array in vars(self).values()))
 
     def labels(self) -> Labels:
         """The highest label at each pixel, with the scores interpolated between cells."""
@@ -136,5 +147,5 @@ def _look_up(
         for px in range(labels.shape[1]):
             y, x, label = py // CELL_PX, px // CELL_PX, labels[py, px]
             if label < sums.shape[2] and weights[y, x] > 0:
-                scores[py, px] = min(sums[y, x, label] / (weights[y, x] * _SCALE**2), 1.0)
+                scores[py, px] = min(sums[y, x, label] / (weights[y, x] * FULL), 1.0)
     return scores

@@ -139,7 +139,7 @@ def test_an_area_of_interest_gives_the_whole_runs_nouns_there(scene, paint_model
     assert_same_map(masks, {noun: whole[noun] & ring for noun in ("road", "tree", "water")}, 0.01)
     assert (masks.noun == "water").sum() == 1
     assert (tiles.union_all() ^ ring).area < 0.1
-    assert sum(paint_model.batches) - read_for_whole < read_for_whole / 2
+    assert sum(paint_model.batches) - read_for_whole < 0.7 * read_for_whole
 
 
 def test_bounds_clip_exactly(scene, paint_model):

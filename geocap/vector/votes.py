@@ -1,0 +1,110 @@
+"""Where the model is torn between nouns, nearby ground that looks the same has a vote.
+
+The model's answer for such ground depends on what else is in its tile. Colour and texture do not,
+and the voters lie in several tiles, so the vote takes the tile grid out of the map.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from geocap.model.native import native
+from geocap.model.reading import CELL_PX
+from geocap.vector.labels import Labels
+from geocap.vector.scores import FULL, Blend
+
+_RADIUS = 64  # in cells
+VOTE_MARGIN = _RADIUS + 1  # the cells around a box that have a say in it
+_VOTERS = 192
+
+# One step of a look: in CIELAB's lightness, a and b, as OpenCV scales them, and in log roughness.
+_STEPS = np.array([3.5, 1.25, 1.25, 0.15], np.float32)
+LOOK_PLANES = len(_STEPS)
+_UNLIKE = 96  # the squared distance between two looks at which a voter has no say
+
+_OWN_SAY = 1.0  # a cell's own scores count as so many sure voters
+
+# A noun's score is multiplied by (its share of the votes + _DOUBT) ** _POWER. One that `top_scores`
+# has dropped stays at 0, so what the model is sure of is never outvoted.
+_DOUBT = 0.05
+_POWER = 4
+_SOFTNESS = 1 / 3  # the product is raised to this, or edges would snap to the cells
+
+
+def looks_of(tile: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Each cell's colour and roughness, as (rows, columns, LOOK_PLANES)."""
+
+    def by_cell(image: cv2.typing.MatLike) -> cv2.typing.MatLike:
+        return cv2.resize(image, None, fx=1 / CELL_PX, fy=1 / CELL_PX, interpolation=cv2.INTER_AREA)
+
+    grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    roughness = cv2.GaussianBlur(by_cell(cv2.absdiff(grey, cv2.blur(grey, (5, 5)))), (0, 0), 1)
+    looks = np.dstack([cv2.cvtColor(by_cell(tile), cv2.COLOR_RGB2Lab), np.log1p(roughness)])
+    return np.asarray(np.rint(looks / _STEPS), np.uint8)
+
+
+def vote(blend: Blend, looks: NDArray[np.uint8]) -> Blend:
+    """The blend after the vote, without its outer VOTE_MARGIN cells."""
+    # A sunflower's spiral, densest in the middle: even in all directions, and with no period.
+    turns = np.arange(_VOTERS) + 0.5
+    spiral = (1 + (_RADIUS - 1) * (turns / _VOTERS) ** 0.7) * np.exp(2.39996j * turns)
+    offsets = np.rint([spiral.imag, spiral.real]).astype(np.intp).T.copy()
+    sureness = np.take_along_axis(blend.sums, blend.best[..., None], 2)[..., 0] / np.float32(FULL)
+    own = blend.trimmed(_RADIUS).sums
+    shares = _tally(own, looks, blend.best, sureness**2, offsets)
+    before = blend.trimmed(VOTE_MARGIN)
+    sums, best = _reweigh(before.sums, shares)
+    return Blend(sums, before.weights, best)
+
+
+@native(fastmath=True)
+def _tally(
+    own: NDArray[np.uint16],
+    looks: NDArray[np.uint8],
+    choices: Labels,
+    says: NDArray[np.float32],
+    offsets: NDArray[np.intp],
+) -> NDArray[np.float32]:
+    """Each label's share of the votes at each cell of `own`, the middle of the other arrays."""
+    shares = np.zeros(own.shape, np.float32)
+    for y in range(own.shape[0]):
+        for x in range(own.shape[1]):
+            votes, rivals = shares[y, x], 0
+            for label in range(len(votes)):
+                votes[label] = _OWN_SAY / FULL * own[y, x, label]
+                rivals += own[y, x, label] > 0
+            look = looks[y + _RADIUS, x + _RADIUS]
+            for voter in range(len(offsets) if rivals > 1 else 0):
+                v, u = y + _RADIUS + offsets[voter, 0], x + _RADIUS + offsets[voter, 1]
+                room = _UNLIKE
+                for plane in range(LOOK_PLANES):
+                    room -= (np.int32(look[plane]) - np.int32(looks[v, u, plane])) ** 2
+                votes[choices[v, u]] += says[v, u] * max(room, 0) ** 3 / _UNLIKE**3
+            if rivals:
+                votes /= votes.sum()
+    return shares
+
+
+@native(fastmath=True)
+def _reweigh(
+    before: NDArray[np.uint16], shares: NDArray[np.float32]
+) -> tuple[NDArray[np.uint16], Labels]:
+    """`shares` has a cell more on each side, and is blurred, since a cell's look is noisy."""
+    sums, best = np.zeros(before.shape, np.uint16), np.zeros(before.shape[:2], np.uint8)
+    odds = np.zeros(before.shape[2])
+    for y in range(before.shape[0]):
+        for x in range(before.shape[1]):
+            for label in range(len(odds)):
+                odds[label] = 0
+                if before[y, x, label]:
+                    share = 0.0
+                    for v in range(3):
+                        for u in range(3):
+                            share += shares[y + v, x + u, label] * (1 + v % 2) * (1 + u % 2) / 16
+                    odds[label] = (before[y, x, label] * (share + _DOUBT) ** _POWER) ** _SOFTNESS
+            total = odds.sum()
+            if total > 0:
+                for label in range(len(odds)):
+                    sums[y, x, label] = int(odds[label] / total * FULL)
+                best[y, x] = odds.argmax()
+    return sums, best
