@@ -34,7 +34,7 @@ _VALIDATION_TILES = 400  # of each data set, at most
 class _Image:
     records: list[np.void]  # its views
     captions: list[tuple[str, ...]]
-    dataset: str = ""
+    dataset: int = 0
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,14 @@ class Captioner:
         self._numbers = {word: number for number, word in enumerate(weights.vocabulary)}
         self._pooled: dict[tuple[_Image, int], Pooled] = {}
         images: dict[object, _Image] = {}
+        datasets = [views.dataset for views in train]
         for views in train:
+            number = datasets.index(views.dataset)
             for record in views.records:
                 example = views.dataset.examples[record["example"]]
                 if example not in images:
                     captions = [weights.lexicon.mend(caption) for caption in example.captions]
-                    images[example] = _Image([], captions, views.dataset.name)
+                    images[example] = _Image([], captions, number)
                 images[example].records.append(record)
         self._images = [image for image in images.values() if image.captions]
         self._validation = [held for views in validation if (held := _held_out(views))]
@@ -106,8 +108,8 @@ class Captioner:
 
         def batches(random: Generator) -> list[list[tuple[int, int]]]:
             shuffled = random.permutation(len(self._images))
-            names = np.array([self._images[i].dataset for i in shuffled])
-            parts = [shuffled[names == name][:_CRITICAL_IMAGES] for name in np.unique(names)]
+            sets = np.array([self._images[i].dataset for i in shuffled])
+            parts = [shuffled[sets == one][:_CRITICAL_IMAGES] for one in np.unique(sets)]
             order = random.permutation(np.concatenate(parts)).tolist()
             drawn = [(i, int(random.integers(len(self._images[i].records)))) for i in order]
             return [drawn[i : i + _CRITICAL_TILES] for i in range(0, len(drawn), _CRITICAL_TILES)]

@@ -59,7 +59,7 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
             if not (noun := lexicon.noun_of(word)):
                 raise ValueError(f"the lexicon has no {word!r}")
             width, height = size_of(found[0].image)
-            across, down = float(x) / width, float(y) / height
+            across, down = _pixels(x, separator) / width, _pixels(y, separator) / height
             if not (0 <= across <= 1 and 0 <= down <= 1):
                 raise ValueError(f"{x}, {y} is outside {image}")
             points[found[0]].append((across, down, lexicon.nouns.index(noun)))
@@ -67,7 +67,16 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
             problems.append(f"  line {line}: {error}")
     if problems:
         raise DatasetError("\n".join([f"Mend these rows of {path}:", *problems]))
+    if not points:
+        raise DatasetError(f"{path} has a header, but no points below it.")
     return points
+
+
+def _pixels(text: str, separator: str) -> float:
+    try:  # spreadsheets save with semicolons where the comma is the decimal mark
+        return float(text.replace(",", ".") if separator == ";" else text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a number of pixels") from None
 
 
 def _size(path: Path) -> tuple[int, int]:

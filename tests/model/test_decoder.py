@@ -31,6 +31,19 @@ def test_grid_attention_sees_each_cell():
     assert pooled.present.all()
 
 
+def test_a_step_is_torchs_lstm_on_the_word_and_the_context():
+    torch.manual_seed(0)
+    decoder = Decoder(DecoderConfig(projection=0, embedding=3, hidden=4), channels=5, words=6)
+    regions, previous = torch.randn(2, 7, 5), torch.tensor([[3], [4]])
+    pooled = Pooled(regions, torch.ones(2, 7, dtype=torch.bool), regions.mean(1))
+    memory, state = decoder.begin(pooled)
+    _, alpha, after = decoder.step(memory, state, previous)
+
+    inputs = torch.cat([decoder.embed(previous), alpha @ regions], -1)[:, 0]
+    expected = decoder.lstm(inputs, (state[0][:, 0], state[1][:, 0]))
+    torch.testing.assert_close(torch.stack(after)[:, :, 0], torch.stack(expected))
+
+
 def test_one_step_follows_equations_1_to_8():
     decoder = Decoder(DecoderConfig(projection=0, embedding=1, hidden=1), channels=1, words=4)
     for name, parameter in decoder.named_parameters():

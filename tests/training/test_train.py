@@ -177,11 +177,25 @@ def test_points_alone_teach_a_noun_that_no_caption_names(backbone, tmp_path):
 
 
 def test_every_bad_point_is_named(dataset, backbone, tmp_path):
-    rows = ["Image;X;Y;Noun", "1.png;5;5;Trees", "9 9;5;5;tree", "2;5;70;tree", "3;5;5;yeti", ";;;"]
+    rows = [
+        "Image;X;Y;Noun",
+        "1.png;5,5;5;Trees",
+        "9 9;5;5;tree",
+        "2;5;70;tree",
+        "3;5;5;yeti",
+        ";;;",
+    ]
     (tmp_path / "points.csv").write_text("\r\n".join(rows), encoding="utf-8-sig")
     options = ("--points", tmp_path / "points.csv", "--encoder", TINY, "--backbone", backbone)
     refusal = geocap("train", dataset, "-o", tmp_path / "m.safetensors", *options, status=1).stderr
     assert [f"line {n}:" in refusal for n in range(2, 7)] == [False, True, True, True, False]
+
+
+def test_a_table_with_no_points_is_refused(dataset, backbone, tmp_path):
+    (tmp_path / "points.csv").write_text("image,x,y,noun\n")
+    options = ("--points", tmp_path / "points.csv", "--encoder", TINY, "--backbone", backbone)
+    refusal = geocap("train", dataset, "-o", tmp_path / "m.safetensors", *options, status=1)
+    assert "no points" in refusal.stderr
 
 
 def test_an_unknown_backbone_is_named(dataset, tmp_path):
