@@ -1,9 +1,10 @@
 """Rebuild the tables of the structured attention paper on UCM, beside its published figures.
 
-    python -m benchmarks.paper_tables UCM_FOLDER WORK_FOLDER [--epochs 100] [--together N]
+    python -m benchmarks.paper_tables UCM_FOLDER WORK_FOLDER [--rsicd FOLDER] [--epochs 100]
 
 Each model and score is kept in WORK_FOLDER, so a broken run goes on where it stopped. Captions are
-scored on the test split, and the paper's masks on val, which has labels.
+scored on the test split, and the paper's masks on val, which has labels. With --rsicd, one
+more model is trained on RSICD, and scored on both of its held-out splits.
 """
 
 import argparse
@@ -55,25 +56,28 @@ BEAMS = {
     5: (71.49, 334.89),
     6: (71.54, 333.93),
 }
+RSICD = {"val": None, "test": (39.34, 170.31)}
 COSTS = {"structured": "34.6 / 5.58 / 1.09", "grid": "34.6 / 7.02 / 1.16"}
-MEASURES = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
+PARTS = (*ROWS, "beams", "rsicd", "cost")
+MEASURES = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "mIoU")
 
 _dataset = cache(load_dataset)  # loading decodes every image, to check it
 
 
 @dataclass(frozen=True)
 class Tables:
-    ucm: Path
+    folder: Path
     work: Path
     epochs: int
 
     def model(self, name: str, seed: int) -> Path:
         path = self.work / f"{name}-{self.epochs}-{seed}.safetensors"
         if not path.exists():
+            self.work.mkdir(parents=True, exist_ok=True)
             options = {"frozen": True, "epochs": self.epochs, "noun_epochs": 0, "seed": seed}
             recipe = adjusted("structured", options | ROWS[name][0])
             with reporting() as reporter:
-                train(Training(datasets=[self.ucm], out=path, recipe=recipe), reporter)
+                train(Training(datasets=[self.folder], out=path, recipe=recipe), reporter)
         return path
 
     def kept(self, name: str, work: Callable[[], Any]) -> Any:
@@ -84,26 +88,29 @@ class Tables:
 
     def reports(self, name: str, seed: int, beam: int | None = None) -> Any:
         def work() -> dict[str, Any]:
-            model, ucm = load_model(self.model(name, seed)), _dataset(self.ucm)
+            model, data = load_model(self.model(name, seed)), _dataset(self.folder)
             settings = RunSettings(model=model, masks="decoder", beam=beam, jobs=1)
-            return {split: evaluate(ucm, split, settings, Reporter()) for split in ("test", "val")}
+            return {s: evaluate(data, s, settings, Reporter()) for s in ("test", "val")}
 
         return self.kept(f"{name}-seed-{seed}-beam-{beam}", work)
 
-    def scores(self, name: str, seed: int, beam: int | None = None) -> list[float]:
+    def scores(
+        self, name: str, seed: int, beam: int | None = None, split: str = "test"
+    ) -> list[float]:
         """Scored from the kept sentences, so that the machine that trains needs no Java."""
         reports = self.reports(name, seed, beam)
-        references = {e.image.name: e.captions for e in _dataset(self.ucm).examples}
-        images, sentences = zip(*reports["test"]["sentences"], strict=True)
+        references = {e.image.name: e.captions for e in _dataset(self.folder).examples}
+        images, sentences = zip(*reports[split]["sentences"], strict=True)
         scores = caption_scores(sentences, [references[image] for image in images], Reporter())
-        return [*(scores.get(n, math.nan) for n in MEASURES), reports["val"]["masks"]["mIoU"]]
+        scores |= reports["val"].get("masks", {})
+        return [scores.get(measure, math.nan) for measure in MEASURES]
 
     def cost(self, name: str) -> str:
         path = self.model(name, 0)
         model, exact = load_model(path), load_model(path, device="cpu", exact=True)
         parts = Encoder(model.weights.encoder_config, None), model.weights.decoder
         parameters = sum(p.numel() for part in parts for p in part.parameters())
-        examples = _dataset(self.ucm).examples[::132]
+        examples = _dataset(self.folder).examples[::132]
         tiles = np.stack([fit_to_tile(example.read_image()) for example in examples])
         with FlopCounterMode(display=False) as counter:
             exact.read(tiles)
@@ -116,6 +123,8 @@ def row(name: str, runs: Sequence[Sequence[float]], paper: tuple[float, float] |
     cells = [
         f"{statistics.mean(values):.1f}"
         + (f" ± {statistics.stdev(values):.1f}" if runs[1:] else "")
+        if not math.isnan(values[0])
+        else ""
         for values in zip(*runs, strict=True)
     ]
     published = "{:.1f} / {:.1f}".format(*paper) if paper else ""
@@ -128,12 +137,14 @@ def main() -> None:
     )
     parser.add_argument("ucm", type=Path)
     parser.add_argument("work", type=Path)
+    parser.add_argument("--rsicd", type=Path)
     parser.add_argument("--epochs", type=int, default=100)
-    parser.add_argument("--only", nargs="+", choices=[*ROWS, "beams", "cost"])
+    parser.add_argument("--only", nargs="+", choices=PARTS)
     parser.add_argument("--together", type=int, default=1, help="models to train at once")
     given = parser.parse_args()
-    wanted = given.only or [*ROWS, "beams", "cost"]
-    given.work.mkdir(exist_ok=True)
+    if "rsicd" in (given.only or ()) and not given.rsicd:
+        parser.error("--only rsicd needs --rsicd FOLDER")
+    wanted = given.only or PARTS
     tables = Tables(given.ucm, given.work, given.epochs)
     runs = [(name, seed) for name in ROWS if name in wanted for seed in ROWS[name][1]]
     beams = [("structured", 0, beam) for beam in BEAMS if "beams" in wanted]
@@ -141,13 +152,18 @@ def main() -> None:
         pool.starmap(tables.reports, runs, 1)
         pool.starmap(tables.reports, beams, 1)
 
-    print("| Model |", " | ".join(MEASURES), "| mIoU | Paper: BLEU-4 / CIDEr-D |")
+    print("| Model |", " | ".join(MEASURES), "| Paper: BLEU-4 / CIDEr-D |")
     print("|---" * 7 + "|")
     for name, (_, seeds, paper) in ROWS.items():
         if name in wanted:
             print(row(name, [tables.scores(name, seed) for seed in seeds], paper), flush=True)
     for name, seed, beam in beams:
         print(row(f"beam {beam}", [tables.scores(name, seed, beam)], BEAMS[beam]), flush=True)
+    if given.rsicd and "rsicd" in wanted:
+        rsicd = Tables(given.rsicd, given.work / "rsicd", given.epochs)
+        for split, paper in RSICD.items():
+            scores = rsicd.scores("structured", 0, split=split)
+            print(row(f"RSICD {split}", [scores], paper), flush=True)
     if "cost" in wanted:
         print("\n| Model | Parameters (M) | Multiply-adds (G) | Images a second | Paper |")
         print("|---" * 5 + "|")

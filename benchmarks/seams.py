@@ -23,6 +23,7 @@ from geocap.imagery.opening import open_mosaics
 from geocap.model.model import Model
 
 MAX_TILES = 8  # along each side
+SHIFT_PX = 104  # not a whole number of the encoder's patches, which would flatter it
 
 
 def labels_of(pixels: NDArray[np.uint8], model: Model, pixel_m: float) -> NDArray[Any]:
@@ -70,7 +71,7 @@ def main(scenes: list[str]) -> None:
         pixels = mosaic.read(
             (frame.width - width) // 2, (frame.height - height) // 2, width, height
         ).rgb
-        inner = np.s_[stride // 2 : -stride // 2, stride // 2 : -stride // 2]
+        inner = np.s_[SHIFT_PX : SHIFT_PX - stride, SHIFT_PX : SHIFT_PX - stride]
         whole = labels_of(pixels, model, frame.pixel_m)
         same = (whole[inner] == labels_of(pixels[inner], model, frame.pixel_m)).mean()
         ratio = edges_on_borders(whole, TileGrid(width, height, model.size_px))

@@ -31,8 +31,8 @@ class DecoderConfig:
     hidden: int = 384
     beam: int = 5
     max_words: int = 24
-    # Mend the training captions' slips, forbid a repeated phrase, and prefer the beam whose nouns
-    # are in the tile.
+    # Train with the default lexicon's spelling, forbid a repeated phrase, and prefer the beam whose
+    # nouns are in the tile.
     polish: bool = True
 
     def __post_init__(self) -> None:

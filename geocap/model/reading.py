@@ -35,5 +35,5 @@ class Reading:
     captions: tuple[Caption, ...]  # best first; at least one, and at most one for each beam
     regions: NDArray[np.uint16]  # (rows, columns): each pixel's region, or its cell of the grid
     # (nouns + 1, rows / CELL_PX, columns / CELL_PX), summing to 1 at each cell. The last plane is
-    # "none of the nouns". A place goes to the highest plane, whose value is the chance it is right.
+    # "none of the nouns". A plane's value is the chance that it is right there.
     scores: NDArray[np.float32]

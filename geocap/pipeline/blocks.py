@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from geocap.imagery.grid import Box, Tile
+from geocap.model.lexicon import Lexicon
 from geocap.pipeline.labelling import label_box
 from geocap.pipeline.rules import Rules
 from geocap.pipeline.tiles import NO_SHEET, TileRecord
@@ -59,7 +60,7 @@ class MappedBlock:
 def map_block(model: "Model", block: Block) -> MappedBlock:
     records = [TileRecord.unpack(tile, packed) for tile, packed in block.records]
     own = [record for record in records if block.box.holds(record.tile.core)]
-    pieces = _pieces(block, records, own, model.nouns)
+    pieces = _pieces(block, records, own, model.lexicon)
     mapped: dict[int, dict[str, float]] = {record.tile.index: defaultdict(float) for record in own}
     for piece in pieces:
         for caption, area_px in piece.tiles.items():
@@ -69,10 +70,10 @@ def map_block(model: "Model", block: Block) -> MappedBlock:
 
 
 def _pieces(
-    block: Block, records: Sequence[TileRecord], own: Sequence[TileRecord], nouns: Sequence[str]
+    block: Block, records: Sequence[TileRecord], own: Sequence[TileRecord], lexicon: Lexicon
 ) -> list[Piece]:
-    box, rules = block.box, block.rules
-    labels, scores = label_box(box.grown(1), records, block.extent, nouns, rules)
+    box, rules, nouns = block.box, block.rules, lexicon.nouns
+    labels, scores = label_box(box.grown(1), records, block.extent, lexicon, rules)
     patches, polygons = outline(labels, rules.tolerance_px, rules.min_px)
     selected = [label for label, noun in enumerate(nouns, 1) if noun in rules.selection.nouns]
     chosen = np.flatnonzero(np.isin(patches.labels, selected))

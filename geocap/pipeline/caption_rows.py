@@ -11,6 +11,7 @@ from geocap.imagery.catalogue import Image
 from geocap.imagery.options import ReadOptions
 from geocap.imagery.picture import Picture, read_picture
 from geocap.imagery.scale import range_warning
+from geocap.model.lexicon import Lexicon
 from geocap.model.reading import Reading
 from geocap.output.table import FOOTPRINT, Row
 from geocap.pipeline.labelling import label_tile
@@ -78,7 +79,7 @@ def caption_batch(model: "Model", batch: ImageBatch) -> Captioned:
             for rank, caption in enumerate(reading.captions[: batch.top], 1):
                 row[_ranked("caption", rank)] = caption.text
                 row[_ranked("score", rank)] = round(float(caption.score), _DIGITS)
-            row |= _cover(reading, picture, model.nouns)
+            row |= _cover(reading, picture, model.lexicon)
     return Captioned(rows, out_of_range)
 
 
@@ -89,10 +90,10 @@ def _read(image: Image, options: ReadOptions, model: "Model") -> Picture | str:
         return str(error)
 
 
-def _cover(reading: Reading, picture: Picture, nouns: tuple[str, ...]) -> Row:
+def _cover(reading: Reading, picture: Picture, lexicon: Lexicon) -> Row:
     """The share of the valid pixels that each noun wins."""
-    height, width = picture.valid.shape
-    winners = label_tile(reading.scores, *picture.squared())
+    (height, width), nouns = picture.valid.shape, lexicon.nouns
+    winners = label_tile(lexicon, reading.scores, *picture.squared())
     counts = np.bincount(winners[:height, :width][picture.valid], minlength=len(nouns) + 1)
     shares = counts[:-1] / counts.sum()
     # Rounded down, so that they never add up to more than the whole.

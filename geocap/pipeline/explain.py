@@ -95,7 +95,7 @@ def _explain(tile: _Tile, model: "Model", beam: int | None, masks: MaskSource) -
     if not valid.any():
         raise SceneError(f"{name} has no data there. Choose a place that has imagery.")
     (reading,) = model.read(rgb[None], valid[None], beam=beam, masks=masks)
-    winners = label_tile(reading.scores, rgb, valid, voting=masks == "grounded")
+    winners = label_tile(model.lexicon, reading.scores, rgb, valid, voting=masks == "grounded")
     found = {noun: (winners == plane) & valid for plane, noun in enumerate(model.nouns)}
     ranked = sorted(found, key=lambda noun: -found[noun].sum())
     shown = {noun: found[noun] for noun in ranked if found[noun].mean() >= LEAST_COVER}

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from geocap.imagery.grid import OVERLAP_PX, Box, TileGrid
 from geocap.imagery.opening import open_mosaics
 from geocap.imagery.sources import Scene
+from geocap.model.lexicon import Lexicon
 from geocap.model.reading import CELL_PX
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.rules import Rules, Selection
@@ -43,13 +44,14 @@ def label_image(image: Scene, model: "Model", settings: RunSettings | None = Non
     batch = Batch(mosaic, tuple(grid.tiles_in(grid.box)), settings.beam, settings.masks)
     records = read_batch(model, batch)
     mosaic.close()
-    labels, scores = label_box(grid.box, records, grid.box, model.nouns, rules)
+    labels, scores = label_box(grid.box, records, grid.box, model.lexicon, rules)
     labels = _keeping(rules.selection.nouns, model.nouns)[labels]
     captions = tuple(record.caption for record in records if record.caption)
     return LabelledImage(labels, scores, captions)
 
 
 def label_tile(
+    lexicon: Lexicon,
     scores: NDArray[np.float32],
     rgb: NDArray[np.uint8],
     valid: NDArray[np.bool_] | None = None,
@@ -62,22 +64,23 @@ def label_tile(
     blend = Blend.empty(cells + 2 * margin, cells + 2 * margin, planes - 1)
     blend.add(top_scores(scores, valid), (margin, margin), (whole, whole))
     if voting:
-        blend = vote(blend, np.pad(looks_of(rgb), [(margin, margin), (margin, margin), (0, 0)]))
+        looks = np.pad(looks_of(rgb, valid), [(margin, margin), (margin, margin), (0, 0)])
+        blend = vote(blend, looks, lexicon)
     return np.roll(np.arange(planes, dtype=np.uint8), 1).take(blend.labels())
 
 
 def label_box(
-    box: Box, records: Sequence[TileRecord], extent: Box, nouns: Sequence[str], rules: Rules
+    box: Box, records: Sequence[TileRecord], extent: Box, lexicon: Lexicon, rules: Rules
 ) -> tuple[Labels, NDArray[np.float32]]:
     """The labels in a box and their scores, from the tiles within `rules.reach_px` of it.
 
     `extent` is the whole grid. Nouns that were not selected are still there.
     """
-    region = box.grown(rules.halo_px).aligned()
+    region, nouns = box.grown(rules.halo_px).aligned(), lexicon.nouns
     margin = rules.voting * VOTE_MARGIN
     wide = region.grown(margin * CELL_PX)
     blend = _blend(wide, records, extent, len(nouns))
-    chosen = (vote(blend, _looks(wide, records)) if rules.voting else blend).labels()
+    chosen = (vote(blend, _looks(wide, records), lexicon) if rules.voting else blend).labels()
     labels = np.full_like(chosen, NODATA)
     cores = [(record, record.tile.core.overlap(region)) for record in records]
     for record, core in cores:

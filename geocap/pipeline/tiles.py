@@ -105,7 +105,7 @@ def _records(model: "Model", batch: Batch, box: Box, pixels: Pixels) -> list[Til
             caption = TileCaption(tile.index, best.text, float(best.score), best.nouns)
             sheets = pixels.sheet[tile.core.within(box)]
             scores = top_scores(reading.scores, valid)
-            records.append(TileRecord(tile, sheets, None, caption, scores, looks_of(rgb)))
+            records.append(TileRecord(tile, sheets, None, caption, scores, looks_of(rgb, valid)))
     return records
 
 

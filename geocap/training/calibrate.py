@@ -8,6 +8,7 @@ from torch import Tensor
 
 from geocap.model.binarize import noun_weights, region_nouns
 from geocap.model.config import Calibration
+from geocap.model.lexicon import Lexicon
 from geocap.model.nouns import kinship, noun_scores
 from geocap.model.regions import grid_cells
 from geocap.model.weights import Weights
@@ -21,9 +22,12 @@ from geocap.training.views import CELLS, resampled
 
 _TEMPERATURES = torch.arange(0.5, 3, 0.05)
 _CELL_STEP = 13  # one cell in so many is enough to fit one number
-_MAX_VIEWS = 400  # of each kind and data set
+_MAX_PLANES = 10_000  # of logits kept, over one kind of view of one data set
 _GAINS = (2, 2, 2, 2, 1.5, 1.5, 1, 1)  # of each step towards the true areas
 _MAX_BIAS = 0.7  # so that an odd validation set cannot overrule training
+# A bias of 1 must be worth this much of a class's area. Without it, the last few percent of water
+# are bought with a bias that floods the shadows of unfamiliar scenes.
+_SHRINKAGE = 0.12
 _HANDICAP = 1.0
 _THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)  # in units of uniform attention
 
@@ -57,18 +61,21 @@ class _Sample:
     truth: Tensor  # (views, cells, cells): classes, or -1
     in_class: Tensor  # (planes, classes)
 
-    def true_areas(self) -> Tensor:
-        """For each plane, the cells of its class."""
-        counts = self.truth[self.truth >= 0].bincount(minlength=self.in_class.shape[1])
-        return self.in_class @ counts.float()
+    def areas(self, lexicon: Lexicon, kin: Tensor, bias: Tensor, temperature: float) -> Tensor:
+        """(2, planes): the true and the mapped cells of each plane's class.
 
-    def mapped_areas(self, bias: Tensor, kin: Tensor) -> Tensor:
-        counts = torch.zeros(len(bias))
+        Ground left unmapped is not counted, or a bias would grow until it took snow for sand.
+        """
+        classes = self.in_class.shape[1]
+        true, mapped = torch.zeros(classes), torch.zeros(len(bias))
         for pixels, logits, truth in zip(self.pixels, self.logits, self.truth, strict=True):
-            scores = noun_scores(logits + bias, kin).permute(2, 0, 1)
-            winners = resampled(label_tile(scores.numpy(), pixels.numpy()), CELLS)
-            counts += torch.from_numpy(winners)[truth >= 0].bincount(minlength=len(bias))
-        return self.in_class @ (counts @ self.in_class)
+            scores = noun_scores((logits + bias) / temperature, kin).permute(2, 0, 1)
+            labels = label_tile(lexicon, scores.numpy(), pixels.numpy())
+            winners = torch.from_numpy(resampled(labels, CELLS))
+            counted = (truth >= 0) & (winners < len(lexicon.nouns))
+            true += truth[counted].bincount(minlength=classes)
+            mapped += winners[counted].bincount(minlength=len(bias))
+        return torch.stack([true, mapped @ self.in_class]) @ self.in_class.T
 
 
 def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
@@ -77,18 +84,21 @@ def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
     for label, nouns in enumerate(members):
         in_class[nouns, label] = 1
     classes = torch.from_numpy(views.dataset.class_of_value())
-    records = views.records[:: len(views.records) // _MAX_VIEWS + 1]
+    records = views.records[:: len(views.records) * len(in_class) // _MAX_PLANES + 1]
     truth = classes[stack(records, "values").long()]
     logits = torch.cat([part.cpu() for _, part in grounder.logits(records)])
     return _Sample(stack(records, "pixels"), logits.unflatten(1, (CELLS, CELLS)), truth, in_class)
 
 
 def _handicaps(weights: Weights) -> Tensor:
-    """Against a runway or a sports field, which data sets favour far more than the world does."""
+    """Against a runway or a sports field, which data sets favour far more than the world does.
+
+    And for "none", which has seen only synthetic snow and cloud, and is shy of the real thing.
+    """
     lexicon = weights.lexicon
     exact = {noun for family in weights.calibration.families for noun in family[1:]}
     rare = exact - {*lexicon.often_unnamed, *lexicon.small}
-    return torch.tensor([-_HANDICAP * (noun in rare) for noun in [*lexicon.nouns, ""]])
+    return torch.tensor([*(-_HANDICAP * (noun in rare) for noun in lexicon.nouns), _HANDICAP])
 
 
 def _bias(samples: Sequence[_Sample], weights: Weights) -> Tensor:
@@ -99,10 +109,12 @@ def _bias(samples: Sequence[_Sample], weights: Weights) -> Tensor:
     """
     bias = handicaps = _handicaps(weights)
     kin = kinship(weights.lexicon.nouns, weights.calibration.families)
-    true = torch.stack([sample.true_areas() for sample in samples]).sum(0)
+    temperature = _temperature(samples, bias)
     for gain in _GAINS:
-        mapped = torch.stack([sample.mapped_areas(bias, kin) for sample in samples]).sum(0)
-        step = gain * ((true + 1) / (mapped + 1)).log() * (true > 0)
+        areas = [sample.areas(weights.lexicon, kin, bias, temperature) for sample in samples]
+        true, mapped = torch.stack(areas).sum(0)
+        shortfall = ((true + 1) / (mapped + 1)).log() * (true > 0)
+        step = gain * (shortfall - _SHRINKAGE * (bias - handicaps))
         bias = (bias + step).clamp(handicaps - _MAX_BIAS, handicaps + _MAX_BIAS)
     return bias
 
@@ -111,8 +123,8 @@ def _temperature(samples: Sequence[_Sample], bias: Tensor) -> float:
     """The one at which the top class's mean score equals its accuracy."""
     gap = torch.zeros(len(_TEMPERATURES))
     for sample in samples:
-        known = sample.truth >= 0
-        logits, truth = sample.logits[known][::_CELL_STEP], sample.truth[known][::_CELL_STEP]
+        known = (sample.truth >= 0).nonzero()[::_CELL_STEP].unbind(1)
+        logits, truth = sample.logits[known], sample.truth[known]
         for index, temperature in enumerate(_TEMPERATURES):
             score, best = (((logits + bias) / temperature).softmax(-1) @ sample.in_class).max(-1)
             gap[index] += score.sum() - (best == truth).sum()

@@ -24,7 +24,7 @@ UNLABELLED = -1
 HIDDEN = -2  # by cloud, snow or deep shadow
 
 # Raise this when views are drawn differently, so that cached ones are not reused.
-VIEWS_VERSION = 2
+VIEWS_VERSION = 3
 
 CELLS = SIZE_PX // CELL_PX  # along a view's side
 
@@ -77,6 +77,9 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
         view = replace(view, values=np.where(alike, UNLABELLED, view.values).astype(np.int16))
         if random.random() < 0.6:
             view = replace(view, picture=weather.grain(view.picture, random))
+    # No one could tell white, colourless ground from snow, and snow is by far the commoner.
+    white = weather.looks_like_snow(view.picture) & _where(view, dataset, *_OPEN_GROUND)
+    view = replace(view, values=np.where(white, HIDDEN, view.values).astype(np.int16))
     view = _weathered(view, dataset, random)
     return replace(
         view, picture=weather.degrade(view.picture, random, 1 if kind == "collage" else 0.5)
@@ -182,12 +185,12 @@ def _weathered(view: View, dataset: Dataset, random: Generator) -> View:
     draw = random.random()
     if draw < (0.3 if at_sea else 0.04):
         picture, opacity = weather.cloud(view.picture, random, at_sea=bool(at_sea))
-    elif 0.4 < draw < 0.5:
+    elif 0.38 < draw < 0.5:
         trees = _where(view, dataset, "tree")
         picture, opacity = weather.snow(view.picture, ground, trees, tall, random)
-    elif 0.5 < draw < 0.53:
+    elif 0.5 < draw < 0.6:
         picture, opacity = weather.shadow(view.picture, tall, random, deep=True)
-    elif 0.6 < draw < 0.74:
+    elif 0.6 < draw < 0.76:
         return replace(view, picture=weather.shadow(view.picture, tall, random, deep=False)[0])
     elif draw > 0.92:
         return _with_nodata(view, random)

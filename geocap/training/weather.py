@@ -67,9 +67,12 @@ def leafless(picture: Picture, trees: NDArray[np.bool_], random: Generator) -> P
     """A wood in winter: brown litter, streaked by the shadows of trunks."""
     grey = _grey(picture)
     relief = (grey / max(grey[trees].mean(), 0.02) - 1) * random.uniform(0.15, 0.7)
-    relief += _streaks(len(picture), random) * random.uniform(0.08, 0.22)
-    brown = random.uniform(0.22, 0.5) * np.array([1.15, 1, 0.8]) ** random.uniform(0.3, 1.6)
-    return _blend(picture, (1 + relief[..., None]) * brown, _soft(trees, 1.5))
+    relief += _streaks(len(picture), random) * random.uniform(0.05, 0.2)
+    relief += _streaks(len(picture), random) * random.uniform(0, 0.1)  # the boughs themselves
+    relief += _noise(len(picture), random, 0.85) * random.uniform(0, 0.16)
+    brown = random.uniform(0.22, 0.5) * np.array([1.15, 1, 0.8]) ** random.uniform(0.2, 1.4)
+    evergreen = (_noise(len(picture), random, 1.2) > random.uniform(1.2, 3.5)) | ~trees
+    return _blend(picture, (1 + relief[..., None]) * brown, _soft(~evergreen, 1.5))
 
 
 def still_water(picture: Picture, water: NDArray[np.bool_], random: Generator) -> Picture:
@@ -116,6 +119,12 @@ def looks_like_water(picture: Picture) -> NDArray[np.bool_]:
     return np.asarray((texture < 0.006) & (grey < 0.5) & (blue >= red) & (blue > 0.85 * green))
 
 
+def looks_like_snow(picture: Picture) -> NDArray[np.bool_]:
+    """Where the picture is very bright, and has no colour."""
+    red, green, blue = cv2.split(cv2.blur(picture, (5, 5)))
+    return np.asarray((np.minimum(green, blue) > 0.82) & (abs(red - blue) < 0.05))
+
+
 def tint(picture: Picture, where: NDArray[np.bool_], random: Generator) -> Picture:
     """Give one kind of ground another brightness and hue, and keep its texture."""
     mean = picture[where].mean(0)
@@ -150,11 +159,12 @@ def snow(
     """The picture with snow on its open ground and between bare trees, and where it hides all."""
     size, grey, streaks = len(picture), _grey(picture), _streaks(len(picture), random)
     relief = grey - cv2.GaussianBlur(grey, (0, 0), random.uniform(2, 12))
-    relief /= max(relief[ground | ~ground.any()].std(), 0.004)
-    depth = _noise(size, random, 0.6) + relief * random.uniform(0, 0.4) + random.uniform(0.7, 3.5)
-    opacity = _soft(ground, random.uniform(0.6, 2)) * np.clip(depth * random.uniform(0.7, 3), 0, 1)
+    relief /= max(relief[ground | ~ground.any()].std(), 0.015)
+    depth = _noise(size, random, 0.65) + relief * random.uniform(0, 0.9) + random.uniform(1, 4)
+    lying = _along_edges(ground, picture)
+    opacity = lying * np.clip(depth * random.uniform(0.3, 2), 0, 1)
 
-    slopes = (_noise(size, random, 0.45) - random.uniform(0.3, 2.5)) * random.uniform(0.4, 3)
+    slopes = (_noise(size, random, 0.45) - random.uniform(0.3, 4)) * random.uniform(0.4, 3)
     reach = _soft(_cast(tall, random) | tall, random.uniform(1, 5))
     cast = (reach - 0.5 + streaks * reach * random.uniform(0, 0.25)) * 5 * (random.random() < 0.7)
     tracks = (-relief - 0.5) * random.uniform(0, 0.2)
@@ -163,8 +173,14 @@ def snow(
     blue = random.uniform(0.25, 0.7) ** np.array([1.3, 1, 0.8]) ** random.uniform(0.5, 1.6)
     cover = white * (1 - shade * (1 - blue)) + relief[..., None] * random.uniform(0.002, 0.025)
 
-    dull = (picture + grey[..., None]) / 2 * random.uniform(0.45, 1)
-    cold = dull * np.array([0.7, 1, 1.25]) ** random.uniform(-0.3, 1)
+    dull = (picture + grey[..., None]) / 2 * random.uniform(0.6, 1.3)
+    cold = dull * np.array([0.85, 1, 1.1]) ** random.uniform(-0.3, 1)
+    straw = random.uniform(0.45, 0.8) * np.array([1.12, 1, 0.83]) ** random.uniform(0.3, 1.3)
+    cold = _blend(cold, straw * (1 + 0.08 * relief[..., None]), lying)
+    woods = grey / max(grey[trees | ~trees.any()].mean(), 0.02) - 1
+    woods = 1 + woods * random.uniform(0.2, 0.8) + streaks * random.uniform(0, 0.15)
+    needles = random.uniform(0.18, 0.4) * np.array([0.65, 1, 1.2]) ** random.uniform(-0.2, 1.2)
+    cold = _blend(cold, woods[..., None] * needles, _soft(trees, 1.5))
     glimpses = streaks + _noise(size, random, 0.6) - random.uniform(0, 3)
     floor = np.clip(glimpses * 0.3, 0, 0.7) * _soft(trees, 1.5)
     wintry = _blend(cold, white * blue ** random.uniform(), floor.astype(np.float32))
@@ -175,9 +191,12 @@ def shadow(
     picture: Picture, tall: NDArray[np.bool_], random: Generator, *, deep: bool
 ) -> tuple[Picture, Picture]:
     """The picture under a low sun, and the shadows' opacity."""
-    light = random.uniform(0.01, 0.05) if deep else random.uniform(0.15, 0.55)
+    light = random.uniform(0.01, 0.1) if deep else random.uniform(0.15, 0.55)
     sky = random.uniform(0, 0.05 if deep else 0.12) * np.array([0.6, 0.8, 1.2])
-    opacity = _soft(_cast(tall, random), 0.8)
+    # Haze lies between the camera and the shadow, and is not dimmed.
+    haze = np.quantile(_grey(picture)[::4, ::4], 0.01) * random.uniform(0.3, 1) * (1 - light)
+    sky += haze * np.array([0.85, 1, 1.12]) ** random.random()
+    opacity = _soft(_cast(_along_edges(tall, picture) > 0.5, random), 0.8)
     if not deep and random.random() < 0.35:  # of a hill or a cloud
         opacity = np.clip(_noise(len(picture), random, 0.45) * random.uniform(1, 8), 0, 1)
     return _blend(picture, picture * light + sky, opacity), opacity
@@ -185,7 +204,7 @@ def shadow(
 
 def _cast(tall: NDArray[np.bool_], random: Generator) -> NDArray[np.bool_]:
     """Where the shadows of trees and buildings fall."""
-    reach = int(random.integers(6, 36))
+    reach = int(6 * 12 ** random.random())
     ray = np.zeros((2 * reach + 1,) * 2, np.uint8)
     dx, dy = np.rint(reach * _direction(random)).astype(int).tolist()
     cv2.line(ray, (reach, reach), (reach + dx, reach + dy), (1,))
@@ -222,6 +241,12 @@ def _noise(size: int, random: Generator, roughness: float) -> Picture:
 
 def _soft(where: NDArray[np.bool_], sigma_px: float) -> Picture:
     return np.asarray(cv2.GaussianBlur(where.astype(np.float32), (0, 0), sigma_px), np.float32)
+
+
+def _along_edges(where: NDArray[np.bool_], picture: Picture) -> Picture:
+    """Labels' edges are jagged, and a head would know synthetic weather by them."""
+    guided = cv2.ximgproc.guidedFilter(_grey(picture), where.astype(np.float32), 7, 0.002)
+    return np.asarray(np.clip(2 * guided - 0.5, 0, 1), np.float32)
 
 
 def _blend(under: Picture, over: NDArray[np.floating], opacity: Picture) -> Picture:

@@ -4,10 +4,15 @@ The model's answer for such ground depends on what else is in its tile. Colour a
 and the voters lie in several tiles, so the vote takes the tile grid out of the map.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from geocap.model.lexicon import Lexicon
 from geocap.model.native import native
 from geocap.model.reading import CELL_PX
 from geocap.vector.labels import Labels
@@ -31,29 +36,39 @@ _POWER = 4
 _SOFTNESS = 1 / 3  # the product is raised to this, or edges would snap to the cells
 
 
-def looks_of(tile: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def looks_of(tile: NDArray[np.uint8], valid: NDArray[np.bool_] | None = None) -> NDArray[np.uint8]:
     """Each cell's colour and roughness, as (rows, columns, LOOK_PLANES)."""
+    seen = np.ones(tile.shape[:2], np.float32) if valid is None else valid.astype(np.float32)
 
-    def by_cell(image: cv2.typing.MatLike) -> cv2.typing.MatLike:
-        return cv2.resize(image, None, fx=1 / CELL_PX, fy=1 / CELL_PX, interpolation=cv2.INTER_AREA)
+    def mean(image: Any, blur: Callable[[Any], Any]) -> Any:
+        """Of the valid pixels alone, or the edge of nodata would look dark and rough."""
+        return blur(image * seen) / (blur(seen) + 1e-6)
 
-    grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    roughness = cv2.GaussianBlur(by_cell(cv2.absdiff(grey, cv2.blur(grey, (5, 5)))), (0, 0), 1)
-    looks = np.dstack([cv2.cvtColor(by_cell(tile), cv2.COLOR_RGB2Lab), np.log1p(roughness)])
+    by_cell = partial(
+        cv2.resize, dsize=None, fx=1 / CELL_PX, fy=1 / CELL_PX, interpolation=cv2.INTER_AREA
+    )
+    grey = cv2.cvtColor(tile, cv2.COLOR_RGB2GRAY)
+    detail = abs(grey - mean(grey, partial(cv2.blur, ksize=(5, 5))))
+    roughness = mean(detail, lambda image: cv2.GaussianBlur(by_cell(image), (0, 0), 1))
+    colour = np.dstack([mean(band, by_cell) for band in cv2.split(tile)]).round().astype(np.uint8)
+    looks = np.dstack([cv2.cvtColor(colour, cv2.COLOR_RGB2Lab), np.log1p(roughness)])
     return np.asarray(np.rint(looks / _STEPS), np.uint8)
 
 
-def vote(blend: Blend, looks: NDArray[np.uint8]) -> Blend:
+def vote(blend: Blend, looks: NDArray[np.uint8], lexicon: Lexicon) -> Blend:
     """The blend after the vote, without its outer VOTE_MARGIN cells."""
     # A sunflower's spiral, densest in the middle: even in all directions, and with no period.
     turns = np.arange(_VOTERS) + 0.5
     spiral = (1 + (_RADIUS - 1) * (turns / _VOTERS) ** 0.7) * np.exp(2.39996j * turns)
     offsets = np.rint([spiral.imag, spiral.real]).astype(np.intp).T.copy()
-    sureness = np.take_along_axis(blend.sums, blend.best[..., None], 2)[..., 0] / np.float32(FULL)
+    highest = np.take_along_axis(blend.sums, blend.best[..., None], 2)[..., 0]
+    says = np.square(highest / FULL, dtype=np.float32)
     own = blend.trimmed(_RADIUS).sums
-    shares = _tally(own, looks, blend.best, sureness**2, offsets)
+    shares = _tally(own, looks, blend.best, says, offsets)
     before = blend.trimmed(VOTE_MARGIN)
-    sums, best = _reweigh(before.sums, shares)
+    # A car or a dock is always outnumbered, so small nouns keep their scores.
+    exempt = np.array([False, *(noun in lexicon.small for noun in lexicon.nouns)])
+    sums, best = _reweigh(before.sums, shares, exempt)
     return Blend(sums, before.weights, best)
 
 
@@ -76,10 +91,10 @@ def _tally(
             look = looks[y + _RADIUS, x + _RADIUS]
             for voter in range(len(offsets) if rivals > 1 else 0):
                 v, u = y + _RADIUS + offsets[voter, 0], x + _RADIUS + offsets[voter, 1]
-                room = _UNLIKE
+                room = np.int32(_UNLIKE)
                 for plane in range(LOOK_PLANES):
                     room -= (np.int32(look[plane]) - np.int32(looks[v, u, plane])) ** 2
-                votes[choices[v, u]] += says[v, u] * max(room, 0) ** 3 / _UNLIKE**3
+                votes[choices[v, u]] += says[v, u] * max(int(room), 0) ** 3 / _UNLIKE**3
             if rivals:
                 votes /= votes.sum()
     return shares
@@ -87,21 +102,28 @@ def _tally(
 
 @native(fastmath=True)
 def _reweigh(
-    before: NDArray[np.uint16], shares: NDArray[np.float32]
+    before: NDArray[np.uint16], shares: NDArray[np.float32], exempt: NDArray[np.bool_]
 ) -> tuple[NDArray[np.uint16], Labels]:
     """`shares` has a cell more on each side, and is blurred, since a cell's look is noisy."""
     sums, best = np.zeros(before.shape, np.uint16), np.zeros(before.shape[:2], np.uint8)
     odds = np.zeros(before.shape[2])
     for y in range(before.shape[0]):
         for x in range(before.shape[1]):
+            scores, staked, won = before[y, x], 0.0, 0.0
             for label in range(len(odds)):
-                odds[label] = 0
-                if before[y, x, label]:
+                odds[label] = scores[label]
+                if scores[label] and not exempt[label]:
                     share = 0.0
                     for v in range(3):
                         for u in range(3):
                             share += shares[y + v, x + u, label] * (1 + v % 2) * (1 + u % 2) / 16
-                    odds[label] = (before[y, x, label] * (share + _DOUBT) ** _POWER) ** _SOFTNESS
+                    odds[label] *= (share + _DOUBT) ** _POWER
+                    staked, won = staked + scores[label], won + odds[label]
+            for label in range(len(odds)):
+                if scores[label]:
+                    odds[label] = (
+                        odds[label] * (1 if exempt[label] else staked / won)
+                    ) ** _SOFTNESS
             total = odds.sum()
             if total > 0:
                 for label in range(len(odds)):

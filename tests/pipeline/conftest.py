@@ -28,7 +28,7 @@ class PaintModel:
     size_px, batch_tiles, default_beam = 224, 16, 1
     resolution_m, preferred_m = (0.25, 1.5), 0.5
     digest, path, device = "0" * 64, Path("paints"), torch.device("cpu")
-    lexicon = Lexicon.read()
+    lexicon = Lexicon({noun: Lexicon.read().phrases[noun] for noun in filter(None, PAINTS)})
 
     def __init__(self):
         self.batches = []  # the number of tiles in each call
