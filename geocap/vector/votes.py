@@ -28,11 +28,15 @@ LOOK_PLANES = len(_STEPS)
 _UNLIKE = 96  # the squared distance between two looks at which a voter has no say
 
 _OWN_SAY = 1.0  # a cell's own scores count as so many sure voters
+# A noun's votes are divided by (its voters of any look + _FEW) ** _FAIRNESS, or a wood would
+# swallow its clearings by numbers alone. At 1, numbers would count for nothing.
+_FEW = 4.0
+_FAIRNESS = 0.35
 
 # A noun's score is multiplied by (its share of the votes + _DOUBT) ** _POWER. One that `top_scores`
 # has dropped stays at 0, so what the model is sure of is never outvoted.
 _DOUBT = 0.05
-_POWER = 4
+_POWER = 5
 _SOFTNESS = 1 / 3  # the product is raised to this, or edges would snap to the cells
 
 
@@ -81,12 +85,13 @@ def _tally(
     offsets: NDArray[np.intp],
 ) -> NDArray[np.float32]:
     """Each label's share of the votes at each cell of `own`, the middle of the other arrays."""
-    shares = np.zeros(own.shape, np.float32)
+    shares, turnout = np.zeros(own.shape, np.float32), np.zeros(own.shape[2], np.float32)
     for y in range(own.shape[0]):
         for x in range(own.shape[1]):
             votes, rivals = shares[y, x], 0
             for label in range(len(votes)):
                 votes[label] = _OWN_SAY / FULL * own[y, x, label]
+                turnout[label] = votes[label] + _FEW
                 rivals += own[y, x, label] > 0
             look = looks[y + _RADIUS, x + _RADIUS]
             for voter in range(len(offsets) if rivals > 1 else 0):
@@ -95,7 +100,11 @@ def _tally(
                 for plane in range(LOOK_PLANES):
                     room -= (np.int32(look[plane]) - np.int32(looks[v, u, plane])) ** 2
                 votes[choices[v, u]] += says[v, u] * max(int(room), 0) ** 3 / _UNLIKE**3
+                turnout[choices[v, u]] += says[v, u]
             if rivals:
+                for label in range(len(votes)):
+                    if votes[label]:
+                        votes[label] /= turnout[label] ** _FAIRNESS
                 votes /= votes.sum()
     return shares
 
