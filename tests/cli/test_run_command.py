@@ -48,8 +48,12 @@ def test_a_dry_run_with_bounds_as_four_numbers_writes_nothing(run, samples, tmp_
     with rasterio.open(samples / "scene.tif") as scene:
         left, bottom, *_ = scene.bounds
     corner = [str(one) for one in (left, bottom, left + 5, bottom + 5)]
-    result = run("--bounds", *corner, "--dry-run", "--out", "masks.gpkg")
+    result = run("--bounds", *corner, "--dry-run", "--out", "masks.gpkg", "--masks", "decoder")
     assert "Tiles: 1\n" in result.stdout and "Smallest mappable object" in result.stdout
+    # By default the next tiles vote too, so it takes a finer grid to leave any out.
+    finer = "--dry-run", "--out", "masks.gpkg", "--tile-size", "224px"
+    assert "Tiles: 42\n" in run(*finer).stdout
+    assert "Tiles: 9\n" in run("--bounds", *corner, *finer).stdout
     assert not list(tmp_path.iterdir())
 
 
