@@ -72,6 +72,11 @@ class Lexicon:
         return tuple(self.phrases)
 
     @cached_property
+    def is_small(self) -> tuple[bool, ...]:
+        """For each of `nouns`."""
+        return tuple(noun in self.small for noun in self.nouns)
+
+    @cached_property
     def _meanings(self) -> dict[tuple[str, ...], str]:
         pairs = [(phrase, noun) for noun, words in self.phrases.items() for phrase in words]
         pairs += [(noun, noun) for noun in self.phrases]

@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from geocap.errors import SceneError
 from geocap.imagery.catalogue import Image
 from geocap.imagery.options import ReadOptions
 from geocap.imagery.picture import Picture, read_picture
 from geocap.imagery.scale import range_warning
-from geocap.model.lexicon import Lexicon
-from geocap.model.reading import Reading
 from geocap.output.table import FOOTPRINT, Row
 from geocap.pipeline.labelling import label_tile
 
@@ -75,11 +74,12 @@ def caption_batch(model: "Model", batch: ImageBatch) -> Captioned:
     if readable:
         rgb, valid = zip(*(picture.squared() for _, picture in readable), strict=True)
         readings = model.read(np.stack(rgb), np.stack(valid), beam=batch.beam)
-        for (row, picture), reading in zip(readable, readings, strict=True):
+        for (row, picture), reading, tile, seen in zip(readable, readings, rgb, valid, strict=True):
             for rank, caption in enumerate(reading.captions[: batch.top], 1):
                 row[_ranked("caption", rank)] = caption.text
                 row[_ranked("score", rank)] = round(float(caption.score), _DIGITS)
-            row |= _cover(reading, picture, model.lexicon)
+            winners = label_tile(model.lexicon, reading.scores, tile, seen)
+            row |= _cover(winners, picture, model.nouns)
     return Captioned(rows, out_of_range)
 
 
@@ -90,10 +90,9 @@ def _read(image: Image, options: ReadOptions, model: "Model") -> Picture | str:
         return str(error)
 
 
-def _cover(reading: Reading, picture: Picture, lexicon: Lexicon) -> Row:
+def _cover(winners: NDArray[np.uint8], picture: Picture, nouns: tuple[str, ...]) -> Row:
     """The share of the valid pixels that each noun wins."""
-    (height, width), nouns = picture.valid.shape, lexicon.nouns
-    winners = label_tile(lexicon, reading.scores, *picture.squared())
+    height, width = picture.valid.shape
     counts = np.bincount(winners[:height, :width][picture.valid], minlength=len(nouns) + 1)
     shares = counts[:-1] / counts.sum()
     # Rounded down, so that they never add up to more than the whole.

@@ -100,7 +100,8 @@ def label_box(
 
 
 def _blend(region: Box, records: Sequence[TileRecord], extent: Box, nouns: int) -> Blend:
-    blend = Blend.empty(region.height // CELL_PX, region.width // CELL_PX, nouns)
+    cells = _in_cells(region)
+    blend = Blend.empty(cells.height, cells.width, nouns)
     for record in records:
         if record.scores is None:
             continue

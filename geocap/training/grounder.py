@@ -76,8 +76,7 @@ class Grounder:
                 labelled = views.dataset.examples[item.record["example"]].labels
                 (self._labelled if labelled else self._captioned).append(item)
         self._balance = WITH_LABELS if self._labelled or known_nouns else CAPTIONS_ALONE
-        small = [*(noun in weights.lexicon.small for noun in weights.lexicon.nouns), False]
-        self._small = torch.tensor(small, device=self._device)
+        self._small = torch.tensor([*weights.lexicon.is_small, False], device=self._device)
         self._enough = torch.where(self._small, self._balance.enough_small, self._balance.enough)
 
     def stage(self, name: str, epochs: int) -> Stage:

@@ -93,7 +93,7 @@ class Supervision:
         often = self._named[captioned].sum(0) / max(captioned.sum(), 1)
         boost = np.maximum(often, _RARE) ** -0.7
         # A small thing must neither spread, nor be swallowed by the ground that it stands on.
-        small = np.array([*(noun in lexicon.small for noun in lexicon.nouns), False])
+        small = np.array([*lexicon.is_small, False])
         ground = (boost * (self._named & ~small)).max(1, keepdims=True, initial=1)
         boost = np.where(small, ground, boost)
         prior = np.select([self._named, self._absent], [boost, _ABSENT_PRIOR], 1 - often)

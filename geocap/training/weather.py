@@ -65,8 +65,7 @@ def degrade(picture: Picture, random: Generator, strength: float) -> Picture:
 
 def leafless(picture: Picture, trees: NDArray[np.bool_], random: Generator) -> Picture:
     """A wood in winter: brown litter, streaked by the shadows of trunks."""
-    grey = _grey(picture)
-    relief = (grey / max(grey[trees].mean(), 0.02) - 1) * random.uniform(0.15, 0.7)
+    relief = _crowns(_grey(picture), trees) * random.uniform(0.15, 0.7)
     relief += _streaks(len(picture), random) * random.uniform(0.05, 0.2)
     relief += _streaks(len(picture), random) * random.uniform(0, 0.1)  # the boughs themselves
     relief += _noise(len(picture), random, 0.85) * random.uniform(0, 0.16)
@@ -177,8 +176,7 @@ def snow(
     cold = dull * np.array([0.85, 1, 1.1]) ** random.uniform(-0.3, 1)
     straw = random.uniform(0.45, 0.8) * np.array([1.12, 1, 0.83]) ** random.uniform(0.3, 1.3)
     cold = _blend(cold, straw * (1 + 0.08 * relief[..., None]), lying)
-    woods = grey / max(grey[trees | ~trees.any()].mean(), 0.02) - 1
-    woods = 1 + woods * random.uniform(0.2, 0.8) + streaks * random.uniform(0, 0.15)
+    woods = 1 + _crowns(grey, trees) * random.uniform(0.2, 0.8) + streaks * random.uniform(0, 0.15)
     needles = random.uniform(0.18, 0.4) * np.array([0.65, 1, 1.2]) ** random.uniform(-0.2, 1.2)
     cold = _blend(cold, woods[..., None] * needles, _soft(trees, 1.5))
     glimpses = streaks + _noise(size, random, 0.6) - random.uniform(0, 3)
@@ -213,6 +211,11 @@ def _cast(tall: NDArray[np.bool_], random: Generator) -> NDArray[np.bool_]:
 
 def _grey(picture: Picture) -> Picture:
     return picture @ np.full(3, 1 / 3, np.float32)  # ten times as fast as `mean`
+
+
+def _crowns(grey: Picture, trees: NDArray[np.bool_]) -> Picture:
+    """How much lighter each place is than the trees' mean, as a share of it."""
+    return np.asarray(grey / max(grey[trees | ~trees.any()].mean(), 0.02) - 1)
 
 
 def _streaks(size: int, random: Generator) -> Picture:

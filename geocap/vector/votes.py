@@ -21,6 +21,10 @@ from geocap.vector.scores import FULL, Blend
 _RADIUS = 64  # in cells
 VOTE_MARGIN = _RADIUS + 1  # the cells around a box that have a say in it
 _VOTERS = 192
+# They lie on a sunflower's spiral, densest in the middle: even in all directions, with no period.
+_TURNS = np.arange(_VOTERS) + 0.5
+_SPIRAL = (1 + (_RADIUS - 1) * (_TURNS / _VOTERS) ** 0.7) * np.exp(2.39996j * _TURNS)
+_OFFSETS = np.rint([_SPIRAL.imag, _SPIRAL.real]).astype(np.intp).T.copy()
 
 # One step of a look: in CIELAB's lightness, a and b, as OpenCV scales them, and in log roughness.
 _STEPS = np.array([3.5, 1.25, 1.25, 0.15], np.float32)
@@ -61,17 +65,13 @@ def looks_of(tile: NDArray[np.uint8], valid: NDArray[np.bool_] | None = None) ->
 
 def vote(blend: Blend, looks: NDArray[np.uint8], lexicon: Lexicon) -> Blend:
     """The blend after the vote, without its outer VOTE_MARGIN cells."""
-    # A sunflower's spiral, densest in the middle: even in all directions, and with no period.
-    turns = np.arange(_VOTERS) + 0.5
-    spiral = (1 + (_RADIUS - 1) * (turns / _VOTERS) ** 0.7) * np.exp(2.39996j * turns)
-    offsets = np.rint([spiral.imag, spiral.real]).astype(np.intp).T.copy()
     highest = np.take_along_axis(blend.sums, blend.best[..., None], 2)[..., 0]
     says = np.square(highest / FULL, dtype=np.float32)
     own = blend.trimmed(_RADIUS).sums
-    shares = _tally(own, looks, blend.best, says, offsets)
+    shares = _tally(own, looks, blend.best, says, _OFFSETS)
     before = blend.trimmed(VOTE_MARGIN)
     # A car or a dock is always outnumbered, so small nouns keep their scores.
-    exempt = np.array([False, *(noun in lexicon.small for noun in lexicon.nouns)])
+    exempt = np.array([False, *lexicon.is_small])
     sums, best = _reweigh(before.sums, shares, exempt)
     return Blend(sums, before.weights, best)
 
