@@ -68,7 +68,9 @@ def vote(blend: Blend, looks: NDArray[np.uint8], lexicon: Lexicon) -> Blend:
     highest = np.take_along_axis(blend.sums, blend.best[..., None], 2)[..., 0]
     says = np.square(highest / FULL, dtype=np.float32)
     own = blend.trimmed(_RADIUS).sums
-    shares = _tally(own, looks, blend.best, says, _OFFSETS)
+    shares = _tally(
+        own, np.moveaxis(looks, 2, 0).astype(np.float32, "C"), blend.best, says, _OFFSETS
+    )
     before = blend.trimmed(VOTE_MARGIN)
     # A car or a dock is always outnumbered, so small nouns keep their scores.
     exempt = np.array([False, *lexicon.is_small])
@@ -79,33 +81,39 @@ def vote(blend: Blend, looks: NDArray[np.uint8], lexicon: Lexicon) -> Blend:
 @native(fastmath=True)
 def _tally(
     own: NDArray[np.uint16],
-    looks: NDArray[np.uint8],
+    looks: NDArray[np.float32],  # planes first
     choices: Labels,
     says: NDArray[np.float32],
     offsets: NDArray[np.intp],
 ) -> NDArray[np.float32]:
     """Each label's share of the votes at each cell of `own`, the middle of the other arrays."""
-    shares, turnout = np.zeros(own.shape, np.float32), np.zeros(own.shape[2], np.float32)
-    for y in range(own.shape[0]):
-        for x in range(own.shape[1]):
-            votes, rivals = shares[y, x], 0
-            for label in range(len(votes)):
-                votes[label] = _OWN_SAY / FULL * own[y, x, label]
-                turnout[label] = votes[label] + _FEW
-                rivals += own[y, x, label] > 0
-            look = looks[y + _RADIUS, x + _RADIUS]
-            for voter in range(len(offsets) if rivals > 1 else 0):
-                v, u = y + _RADIUS + offsets[voter, 0], x + _RADIUS + offsets[voter, 1]
-                room = np.int32(_UNLIKE)
-                for plane in range(LOOK_PLANES):
-                    room -= (np.int32(look[plane]) - np.int32(looks[v, u, plane])) ** 2
-                votes[choices[v, u]] += says[v, u] * max(int(room), 0) ** 3 / _UNLIKE**3
-                turnout[choices[v, u]] += says[v, u]
-            if rivals:
-                for label in range(len(votes)):
-                    if votes[label]:
-                        votes[label] /= turnout[label] ** _FAIRNESS
-                votes /= votes.sum()
+    rows, columns, labels = own.shape
+    shares = np.zeros(own.shape, np.float32)
+    room = np.zeros(columns, np.float32)
+    for y in range(rows):
+        votes = shares[y]
+        votes[:] = own[y] * np.float32(_OWN_SAY / FULL)
+        turnout = votes + np.float32(_FEW)
+        torn = np.flatnonzero((own[y] > 0).sum(1) > 1).astype(np.uint32)
+        for voter in range(len(offsets) if len(torn) else 0):
+            # A row of cells at a time, which the compiler can vectorize.
+            v, u = y + _RADIUS + offsets[voter, 0], _RADIUS + offsets[voter, 1]
+            room[:] = _UNLIKE
+            for plane in looks:
+                mine, theirs = plane[y + _RADIUS, _RADIUS:], plane[v, u:]
+                for x in range(columns):
+                    room[x] -= (mine[x] - theirs[x]) ** 2
+            choice, say = choices[v, u:], says[v, u:]
+            for x in range(columns):
+                room[x] = say[x] * max(room[x] * np.float32(1 / _UNLIKE), np.float32(0)) ** 3
+            for cell in torn:
+                votes[cell, choice[cell]] += room[cell]
+                turnout[cell, choice[cell]] += say[cell]
+        for x in range(columns):
+            for label in range(labels):
+                if votes[x, label]:
+                    votes[x, label] /= turnout[x, label] ** np.float32(_FAIRNESS)
+            votes[x] /= max(votes[x].sum(), np.float32(1e-9))
     return shares
 
 
