@@ -61,6 +61,7 @@ class Dataset:
     name: str
     examples: tuple[Example, ...]
     classes: tuple[LabelClass, ...]
+    hidden_value: int | None = None  # the label of ground that is to be left unmapped
 
     @property
     def labelled(self) -> bool:

@@ -1,6 +1,6 @@
 """What labels and captions say about the nouns of a view."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,10 @@ from torch import Tensor
 
 from geocap.errors import DatasetError
 from geocap.model.lexicon import Lexicon
-from geocap.training.dataset import Dataset, LabelClass
+from geocap.training.dataset import Dataset, Example, LabelClass
 from geocap.training.views import HIDDEN, WHOLE_KINDS, Kind
 
-NO_NOUN = 255
+NO_LABEL = 255
 
 # A class with several nouns says which one only through its tile's captions. Where they name none
 # of them, the class's first noun is a weak guess.
@@ -44,9 +44,10 @@ class Targets:
         return Targets(*map(torch.stack, zip(*(vars(p).values() for p in parts), strict=True)))
 
 
-def noun_classes(lexicon: Lexicon) -> tuple[LabelClass, ...]:
-    """For labels that give each pixel the number of its noun, or NO_NOUN."""
-    return tuple(LabelClass(noun, (n,), (noun,)) for n, noun in enumerate(lexicon.nouns))
+def labelled_by_plane(name: str, examples: Iterable[Example], lexicon: Lexicon) -> Dataset:
+    """For labels that give each pixel its plane of the scores, or NO_LABEL."""
+    classes = tuple(LabelClass(noun, (n,), (noun,)) for n, noun in enumerate(lexicon.nouns))
+    return Dataset(name, tuple(examples), classes, hidden_value=len(classes))
 
 
 def class_nouns(dataset: Dataset, lexicon: Lexicon) -> list[list[int]]:

@@ -16,12 +16,12 @@ from geocap.model.config import SIZE_PX
 from geocap.model.lexicon import Lexicon
 from geocap.training.dataset import Dataset, Example
 from geocap.training.header import read_header
-from geocap.training.noun_targets import NO_NOUN, noun_classes
+from geocap.training.noun_targets import NO_LABEL, labelled_by_plane
 
 _COLUMNS = ("image", "x", "y", "noun")
 _RADIUS_PX = 2.9  # of a tile: enough to hold the middle of a cell, wherever the point is
 
-_Point = tuple[float, float, int]  # across and down as shares of the image, and the noun
+_Point = tuple[float, float, int]  # across and down as shares of the image, and the plane
 
 
 def load_points(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> Dataset:
@@ -30,13 +30,13 @@ def load_points(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> Da
     for example, points in _read(path, datasets, lexicon).items():
         labels = cache_dir() / "points" / f"{hashlib.sha256(repr(points).encode()).hexdigest()}.png"
         if not labels.exists():
-            image = Image.new("L", (SIZE_PX, SIZE_PX), NO_NOUN)
-            for across, down, noun in points:
-                ImageDraw.Draw(image).circle((across * SIZE_PX, down * SIZE_PX), _RADIUS_PX, noun)
+            image = Image.new("L", (SIZE_PX, SIZE_PX), NO_LABEL)
+            for across, down, plane in points:
+                ImageDraw.Draw(image).circle((across * SIZE_PX, down * SIZE_PX), _RADIUS_PX, plane)
             with caching(labels) as unfinished:
                 image.save(unfinished)
         examples.append(replace(example, captions=(), labels=labels))
-    return Dataset(path.stem, tuple(examples), noun_classes(lexicon))
+    return labelled_by_plane(path.stem, examples, lexicon)
 
 
 def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Example, list[_Point]]:
@@ -56,13 +56,11 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
             found = named.get(image) or named[Path(image).stem]
             if len(found) != 1:
                 raise ValueError(f"the data sets have {len(found)} images named {image!r}")
-            if not (noun := lexicon.noun_of(word)):
-                raise ValueError(f"the lexicon has no {word!r}")
             width, height = size_of(found[0].image)
             across, down = _pixels(x, separator) / width, _pixels(y, separator) / height
             if not (0 <= across <= 1 and 0 <= down <= 1):
                 raise ValueError(f"{x}, {y} is outside {image}")
-            points[found[0]].append((across, down, lexicon.nouns.index(noun)))
+            points[found[0]].append((across, down, _plane(word, lexicon)))
         except ValueError as error:
             problems.append(f"  line {line}: {error}")
     if problems:
@@ -70,6 +68,14 @@ def _read(path: Path, datasets: Sequence[Dataset], lexicon: Lexicon) -> dict[Exa
     if not points:
         raise DatasetError(f"{path} has a header, but no points below it.")
     return points
+
+
+def _plane(word: str, lexicon: Lexicon) -> int:
+    if noun := lexicon.noun_of(word):
+        return lexicon.nouns.index(noun)
+    if word.lower() == "none":
+        return len(lexicon.nouns)
+    raise ValueError(f"the lexicon has no {word!r}")
 
 
 def _pixels(text: str, separator: str) -> float:

@@ -19,7 +19,7 @@ from geocap.training.cache import Views, stack
 from geocap.training.dataset import Dataset
 from geocap.training.grounder import Grounder
 from geocap.training.noun_loss import region_means
-from geocap.training.noun_targets import NO_NOUN, noun_classes
+from geocap.training.noun_targets import NO_LABEL, labelled_by_plane
 from geocap.training.views import CELLS
 
 _SURE = 0.55  # a place whose best family of nouns has less is left unlabelled
@@ -42,9 +42,9 @@ def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
         chance = functional.interpolate(planes, SIZE_PX // 2, mode="bilinear").permute(0, 2, 3, 1)
         family = chance @ kin
         best = (family + chance * 1e-3).argmax(3)  # the best noun of the best family
-        best[(family.amax(3) < _SURE) | (best == len(nouns))] = NO_NOUN
+        best[family.amax(3) < _SURE] = NO_LABEL
         for record, labels in zip(batch, best.to(torch.uint8).numpy(), strict=True):
             with caching(paths[record["example"]]) as unfinished:
                 Image.fromarray(labels).save(unfinished)
-    labelled = tuple(replace(examples[index], labels=path) for index, path in paths.items())
-    return Dataset(views.dataset.name, labelled, noun_classes(weights.lexicon))
+    labelled = (replace(examples[index], labels=path) for index, path in paths.items())
+    return labelled_by_plane(views.dataset.name, labelled, weights.lexicon)

@@ -37,6 +37,7 @@ class Recipe:
     # Cached views, beside each image's plain one
     varied_views: int = 2  # of each image of a small data set
     collages: int = 3  # of each labelled image
+    crops: int = 2  # of each image with points
 
 
 _RESNET_STAGES = ("layer2", "layer3", "layer4")  # the first paper's "blocks 2-4"
@@ -62,6 +63,7 @@ _STRUCTURED = Recipe(
     min_word_count=1,
     varied_views=0,
     collages=0,
+    crops=0,
     self_epochs=0,
 )
 

@@ -188,7 +188,10 @@ def _views(
         plan += [(taught, "varied", draw) for draw in range(varied)]
         plan += [(taught, "collage", draw) for draw in range(recipe.collages)]
         plan += [(held, "collage", 0)] if recipe.collages else []
-    plan += [(d.split(split), "plain", 0) for d in data.points for split in ("train", "val")]
+    for dataset in data.points:
+        taught, held = dataset.split("train"), dataset.split("val")
+        plan += [(taught, "plain", 0), (held, "plain", 0)]
+        plan += [(taught, "crop", draw) for draw in range(recipe.crops)]
     views = cache.all_views(plan, reporter)
     return (
         [view for view in views if view.dataset.examples[0].split == "train"],

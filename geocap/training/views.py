@@ -16,7 +16,8 @@ from geocap.training.dataset import Dataset
 # plain: the image as it is. varied: turned and recoloured, so that its captions still hold.
 # The others need labels, and come in any weather. collage: images side by side at any scale, which
 # keeps a noun from leaning on the rest of its tile. close-up: a part of one image, enlarged.
-Kind = Literal["plain", "varied", "collage", "close-up"]
+# crop: the same for an image labelled only at points, which cannot say where weather would lie.
+Kind = Literal["plain", "varied", "collage", "close-up", "crop"]
 WHOLE_KINDS = ("plain", "varied")
 
 # Beside the label values 0 to 255:
@@ -30,6 +31,7 @@ CELLS = SIZE_PX // CELL_PX  # along a view's side
 
 _OPEN_GROUND = ("grass", "bare ground", "farmland", "sand")
 _MIN_PATCH_PX = 40
+_CROP_TRIES = 2
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,12 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     if kind == "varied":
         picture = weather.degrade(weather.recolour(view.picture, random, 0.5), random, 0.5)
         return replace(view, picture=picture)
+    if kind == "crop":
+        crops = [_zoomed(view, random) for _ in range(_CROP_TRIES)]
+        view = max(crops, key=lambda crop: (dataset.class_of_value()[crop.values] >= 0).sum())
+        picture = weather.recolour(view.picture, random, 0.7)
+        picture = weather.grain(picture, random) if random.random() < 0.6 else picture
+        return replace(view, picture=weather.degrade(picture, random, 0.4))
 
     if random.random() < 0.15:
         view = _reseasoned(_one_class(view, random), dataset, random)
@@ -74,6 +82,7 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
     if kind == "close-up":
         # Enlarged and recoloured, a meadow can become a perfect likeness of a lake.
         alike = weather.looks_like_water(view.picture) & ~_where(view, dataset, "water")
+        alike &= view.values != HIDDEN
         view = replace(view, values=np.where(alike, UNLABELLED, view.values).astype(np.int16))
         if random.random() < 0.6:
             view = replace(view, picture=weather.grain(view.picture, random))
@@ -90,10 +99,10 @@ def _whole(dataset: Dataset, index: int) -> View:
     example = dataset.examples[index]
     picture = np.divide(example.read_image(), 255, dtype=np.float32)
     shape = picture.shape[:2]
-    values = example.read_labels() if example.labels else np.full(shape, UNLABELLED)
-    return _resized(
-        View(picture, values.astype(np.int16), np.full(values.shape, index, np.int32)), SIZE_PX
-    )
+    labels = example.read_labels() if example.labels else np.full(shape, UNLABELLED)
+    values = labels.astype(np.int16)
+    values[labels == dataset.hidden_value] = HIDDEN
+    return _resized(View(picture, values, np.full(values.shape, index, np.int32)), SIZE_PX)
 
 
 def _resized(view: View, side: int) -> View:

@@ -82,7 +82,7 @@ class Breaking(Reporter):
 
 def mapped(model, colours):
     tiles = np.array(colours, np.uint8)[:, None, None].repeat(224, 1).repeat(224, 2)
-    return [model.nouns[r.scores.mean((1, 2)).argmax()] for r in model.read(tiles)]
+    return [(*model.nouns, None)[r.scores.mean((1, 2)).argmax()] for r in model.read(tiles)]
 
 
 def geocap(*arguments, status=0):
@@ -164,16 +164,17 @@ def test_init_teaches_a_new_noun_and_keeps_the_old(trained, tmp_path):
     assert mapped(model, list(colours.values())) == ["volcano", "water", "tree"]
 
 
-def test_points_alone_teach_a_noun_that_no_caption_names(backbone, tmp_path):
-    draw_dataset(tmp_path, {"lake": COLOURS["lake"], "place": (150, 230, 90)})
-    nouns = ("water", "Lawn")
-    rows = [f"{n}.png,{x},50,{nouns[n % 2]}" for n in range(15) for x in (10, 30, 50)]
+def test_points_alone_teach_a_noun_that_no_caption_names_and_what_to_leave(backbone, tmp_path):
+    colours = {"lake": COLOURS["lake"], "place": (150, 230, 90), "thing": (200, 40, 160)}
+    draw_dataset(tmp_path, colours)
+    nouns = ("water", "Lawn", "None")
+    rows = [f"{n}.png,{x},50,{nouns[n % 3]}" for n in range(15) for x in (10, 30, 50)]
     (tmp_path / "points.txt").write_text("\n".join(["image,x,y,noun", *rows]))
     out, options = tmp_path / "m.safetensors", ("--encoder", TINY, "--backbone", backbone)
     epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 1)
     geocap("train", tmp_path, "-o", out, "--points", tmp_path / "points.txt", *options, *epochs)
     model = load_model(out, backbone=backbone)
-    assert mapped(model, [COLOURS["lake"], (150, 230, 90)]) == ["water", "grass"]
+    assert mapped(model, list(colours.values())) == ["water", "grass", None]
 
 
 def test_every_bad_point_is_named(dataset, backbone, tmp_path):
