@@ -13,6 +13,7 @@ from typing import NamedTuple
 OVERLAP_PX = 28
 # Tiles start on multiples of this, so that their cells of scores line up.
 ALIGN_PX = 4
+BLOCK_TILES = 4  # along each side
 
 
 class Box(NamedTuple):
@@ -38,6 +39,10 @@ class Box(NamedTuple):
         """Grown to multiples of ALIGN_PX."""
         starts = (place - place % ALIGN_PX for place in self[:2])
         return Box(*starts, *(place + -place % ALIGN_PX for place in self[2:]))
+
+    def in_cells(self) -> "Box":
+        """In cells of ALIGN_PX, rounded up."""
+        return Box(*(-(-place // ALIGN_PX) for place in self))
 
     def holds(self, other: "Box") -> bool:
         return self.overlap(other) == other
@@ -110,13 +115,17 @@ class TileGrid:
         rows = self._down.between(box.top, box.bottom)
         return [self._tile(column, row) for row in rows for column in columns]
 
-    def blocks(self, columns: int, rows: int, within: Box) -> Iterator[Box]:
-        """The cores of each block of `columns` by `rows` tiles that overlaps `within`.
+    def first_of_block(self, tile: Tile) -> Tile:
+        row, column = (place - place % BLOCK_TILES for place in divmod(tile.index, self.columns))
+        return self._tile(column, row)
+
+    def blocks(self, side: int, within: Box) -> Iterator[Box]:
+        """The cores of each block of `side` by `side` tiles that overlaps `within`.
 
         The blocks come in reading order, and lie in the same places whatever `within` is.
         """
-        across = self._across.runs(columns, within.left, within.right)
-        for top, bottom in self._down.runs(rows, within.top, within.bottom):
+        across = self._across.runs(side, within.left, within.right)
+        for top, bottom in self._down.runs(side, within.top, within.bottom):
             for left, right in across:
                 yield Box(left, top, right, bottom)
 

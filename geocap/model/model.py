@@ -86,21 +86,25 @@ class Model:
             raise SettingsError(f"--beam is from 1 to {MAX_BEAM}.")
         if len(tiles) == 0:
             return []
-        tiles = np.array(tiles, order="C")
         valid = np.ones(tiles.shape[:3], bool) if valid is None else valid
-        for tile, seen in zip(tiles, valid, strict=True):
-            if seen.any() and not seen.all():
-                tile[~seen] = cv2.mean(tile, seen.astype(np.uint8))[:3]
         with _one_core(), torch.inference_mode():
-            return self._read(tiles, valid, beam, masks)
+            return self._read(_filled(tiles, valid), valid, beam, masks)
+
+    def score(self, tiles: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.float32]:
+        """The scores that `read` gives, without the cost of captions."""
+        with _one_core(), torch.inference_mode():
+            return self._look(_filled(tiles, valid))[1]
+
+    def _look(self, tiles: NDArray[np.uint8]) -> tuple[torch.Tensor, NDArray[np.float32]]:
+        pixels = torch.from_numpy(tiles).to(self.device)
+        features = self._encode(pixels)
+        return features, self._score(features, pixels).cpu().numpy()
 
     def _read(
         self, tiles: NDArray[np.uint8], valid: NDArray[np.bool_], beam: int, masks: MaskSource
     ) -> list[Reading]:
         config, grid = self.weights.decoder_config, self.weights.encoder_config.grid
-        pixels = torch.from_numpy(tiles).to(self.device)
-        features = self._encode(pixels)
-        scores = self._score(features, pixels).cpu().numpy()
+        features, scores = self._look(tiles)
         if config.attention == "grid":
             regions = [np.arange(grid**2, dtype=np.uint16).reshape(grid, grid)] * len(tiles)
             weights = torch.empty(0)
@@ -139,6 +143,15 @@ class Model:
 def fit_to_tile(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     method = cv2.INTER_AREA if len(image) > SIZE_PX else cv2.INTER_LINEAR
     return np.asarray(cv2.resize(image, (SIZE_PX, SIZE_PX), interpolation=method), np.uint8)
+
+
+def _filled(tiles: NDArray[np.uint8], valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    """A copy, with each tile's mean colour in place of its nodata."""
+    tiles = np.array(tiles, order="C")
+    for tile, seen in zip(tiles, valid, strict=True):
+        if seen.any() and not seen.all():
+            tile[~seen] = cv2.mean(tile, seen.astype(np.uint8))[:3]
+    return tiles
 
 
 @contextmanager

@@ -20,7 +20,6 @@ from geocap.vector.pieces import Piece, TileCaption, areas_in, clip
 if TYPE_CHECKING:
     from geocap.model.model import Model
 
-BLOCK_TILES = 4  # along each side
 _ROUNDING_PX = 1e-6
 
 

@@ -22,7 +22,7 @@ from geocap.output.publish import claim
 from geocap.pipeline.caption_rows import LEAST_COVER
 from geocap.pipeline.labelling import label_tile
 from geocap.pipeline.settings import FilePath, JobKeywords, JobSettings, MaskSettings, coordinates
-from geocap.pipeline.tiles import cut_tile
+from geocap.pipeline.tiles import cut_window
 
 if TYPE_CHECKING:
     from geocap.model.model import Model
@@ -112,13 +112,12 @@ def _tile_at(
         frame = mosaic.frame
         ((column, row),) = shapely.get_coordinates(frame.from_crs([point], crs))
         if 0 <= column <= frame.width and 0 <= row <= frame.height:
-            tile = TileGrid(frame.width, frame.height, model.size_px).tile_at(column, row)
-            window = tile.window
+            window = TileGrid(frame.width, frame.height, model.size_px).tile_at(column, row).window
             pixels = mosaic.read(window.left, window.top, window.width, window.height)
             mosaic.close()
             for error in pixels.errors.values():
                 raise SceneError(error)
-            rgb, valid = (cut_tile(a, window, tile, frame) for a in (pixels.rgb, pixels.valid))
+            rgb, valid = cut_window(pixels, window, window, frame)
             return _Tile(mosaic.names[max(int(pixels.sheet.max()), 0)], rgb, valid, files)
     raise SceneError(
         f"The point {point.x:.10g}, {point.y:.10g} is outside the scene. It is read as x, y in the "

@@ -100,7 +100,7 @@ def label_box(
 
 
 def _blend(region: Box, records: Sequence[TileRecord], extent: Box, nouns: int) -> Blend:
-    cells = _in_cells(region)
+    cells = region.in_cells()
     blend = Blend.empty(cells.height, cells.width, nouns)
     for record in records:
         if record.scores is None:
@@ -114,17 +114,13 @@ def _blend(region: Box, records: Sequence[TileRecord], extent: Box, nouns: int) 
 
 
 def _looks(region: Box, records: Sequence[TileRecord]) -> NDArray[np.uint8]:
-    cells = _in_cells(region)
+    cells = region.in_cells()
     looks = np.zeros((cells.height, cells.width, LOOK_PLANES), np.uint8)
     for record in records:
         if record.looks is not None:
-            core = _in_cells(record.tile.core).overlap(cells)
-            looks[core.within(cells)] = record.looks[core.within(_in_cells(record.tile.window))]
+            core = record.tile.core.in_cells().overlap(cells)
+            looks[core.within(cells)] = record.looks[core.within(record.tile.window.in_cells())]
     return looks
-
-
-def _in_cells(box: Box) -> Box:
-    return Box(*(-(-place // CELL_PX) for place in box))
 
 
 def _fade(start: int, stop: int, first_cut: int, last_cut: int, end: int) -> NDArray[np.float32]:

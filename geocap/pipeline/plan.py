@@ -10,13 +10,11 @@ import shapely
 
 from geocap.errors import SceneError, VectorError
 from geocap.imagery.frame import Frame
-from geocap.imagery.grid import Box, Tile, TileGrid
+from geocap.imagery.grid import BLOCK_TILES, Box, Tile, TileGrid
 from geocap.imagery.mosaic import Mosaic
-from geocap.pipeline.blocks import BLOCK_TILES
 from geocap.pipeline.progress import Reporter
 from geocap.pipeline.rules import Rules, Selection
 from geocap.pipeline.settings import RunSettings
-from geocap.pipeline.workers import batch_size
 from geocap.vector.files import read_areas
 from geocap.vector.polygons import polygonal
 
@@ -55,20 +53,16 @@ class Plan:
     def batches(self) -> Iterator[tuple[Box, list[Tile]]]:
         """In reading order, each batch's place and those of its tiles that bear on the result."""
         reach = self.rules.reach_px
-        within = self.box.grown(reach)
-        estimate = (
-            len(self.grid) * within.width * within.height / self.grid.width / self.grid.height
-        )
-        size = batch_size(min(estimate, len(self.grid)), self.batch_tiles)
-        rows = math.isqrt(size)
-        for box in self.grid.blocks(size // rows, rows, within):
+        # Whole blocks, since each has one wide view.
+        side = BLOCK_TILES * max(math.isqrt(self.batch_tiles) // BLOCK_TILES, 1)
+        for box in self.grid.blocks(side, self.box.grown(reach)):
             if self._is_wanted(box, reach):
                 tiles = self.grid.tiles_in(box)
                 yield box, [tile for tile in tiles if self._is_wanted(tile.core, reach)]
 
     def blocks(self) -> Iterator[Box]:
         """In reading order, the blocks that may have something to map."""
-        boxes = self.grid.blocks(BLOCK_TILES, BLOCK_TILES, self.box)
+        boxes = self.grid.blocks(BLOCK_TILES, self.box)
         return (box for box in boxes if self._is_wanted(box, 0))
 
     def area_near(self, box: Box) -> Any:

@@ -5,8 +5,8 @@ import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import TYPE_CHECKING, Any
+from functools import cache, partial, reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from geocap.imagery.frame import Frame
 from geocap.imagery.grid import Box, Tile
 from geocap.imagery.mosaic import Mosaic, Pixels
 from geocap.model.reading import MaskSource
+from geocap.pipeline.wide_view import reweighed, wide_scores, wide_windows
 from geocap.vector.pieces import TileCaption
 from geocap.vector.scores import top_scores
 from geocap.vector.votes import looks_of
@@ -22,7 +23,7 @@ from geocap.vector.votes import looks_of
 if TYPE_CHECKING:
     from geocap.model.model import Model
 
-RECORD_VERSION = 2  # part of the saved work's fingerprint
+RECORD_VERSION = 3  # part of the saved work's fingerprint
 NO_SHEET = -1
 
 
@@ -37,8 +38,14 @@ class Batch:
     # By tile, the checksums of saved records. A tile whose pixels still have one is left out.
     checksums: Mapping[int, bytes | None] = field(default_factory=dict)
 
-    def read(self) -> tuple[Box, Pixels]:
-        box = reduce(Box.span, (tile.window for tile in self.tiles))
+    def wide_windows(self, model: "Model") -> dict[Tile, Box]:
+        return (
+            wide_windows(self.mosaic.frame, self.tiles, model) if self.masks == "grounded" else {}
+        )
+
+    def read(self, model: "Model") -> tuple[Box, Pixels]:
+        windows = [*(tile.window for tile in self.tiles), *self.wide_windows(model).values()]
+        box = reduce(Box.span, windows)
         return box, self.mosaic.read(box.left, box.top, box.width, box.height)
 
 
@@ -83,7 +90,7 @@ class TileRecord:
 
 def read_batch(model: "Model", batch: Batch) -> list[TileRecord]:
     """A record for each tile whose core has data."""
-    return _records(model, batch, *batch.read())
+    return _records(model, batch, *batch.read(model))
 
 
 def _records(model: "Model", batch: Batch, box: Box, pixels: Pixels) -> list[TileRecord]:
@@ -95,46 +102,55 @@ def _records(model: "Model", batch: Batch, box: Box, pixels: Pixels) -> list[Til
             records.append(TileRecord(tile, pixels.sheet[core], pixels.errors[sheet]))
         elif pixels.valid[core].any():
             readable.append(tile)
+
+    def cut(window: Box) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+        return cut_window(pixels, box, window, frame)
+
+    wide = batch.wide_windows(model)
+    from_afar = cache(lambda window: wide_scores(model, *cut(window)))
     for start in range(0, len(readable), model.batch_tiles):
         tiles = readable[start : start + model.batch_tiles]
-        rgbs = np.stack([cut_tile(pixels.rgb, box, tile, frame) for tile in tiles])
-        valids = np.stack([cut_tile(pixels.valid, box, tile, frame) for tile in tiles])
+        rgbs, valids = map(np.stack, zip(*(cut(tile.window) for tile in tiles), strict=True))
         readings = model.read(rgbs, valids, beam=batch.beam, masks=batch.masks)
         for tile, rgb, valid, reading in zip(tiles, rgbs, valids, readings, strict=True):
             best = reading.captions[0]
             caption = TileCaption(tile.index, best.text, float(best.score), best.nouns)
             sheets = pixels.sheet[tile.core.within(box)]
-            scores = top_scores(reading.scores, valid)
-            records.append(TileRecord(tile, sheets, None, caption, scores, looks_of(rgb, valid)))
+            scores = reading.scores
+            if wide:
+                rows, columns = tile.window.in_cells().within(wide[tile].in_cells())
+                scores = reweighed(scores, from_afar(wide[tile])[:, rows, columns], model.lexicon)
+            top = top_scores(scores, valid)
+            records.append(TileRecord(tile, sheets, None, caption, top, looks_of(rgb, valid)))
     return records
 
 
-def cut_tile(array: NDArray[Any], box: Box, tile: Tile, frame: Frame) -> NDArray[Any]:
-    """A tile's window of an array that covers `box`, mirrored where it overhangs the frame.
+def cut_window(
+    pixels: Pixels, box: Box, window: Box, frame: Frame
+) -> tuple[NDArray[np.uint8], NDArray[np.bool_]]:
+    """A window's colours and validity from pixels of `box`, mirrored where it overhangs the frame.
 
     Even a strip of flat fill one pixel wide looks to the model like the edge of a field.
     """
-    inside = tile.window.overlap(Box(0, 0, frame.width, frame.height))
-    if inside == tile.window:
-        return array[inside.within(box)]
-    beyond = [
-        (0, tile.window.bottom - inside.bottom),
-        (0, tile.window.right - inside.right),
-        (0, 0),
-    ]
-    return np.pad(array[inside.within(box)], beyond[: array.ndim], "symmetric")
+    inside = window.overlap(Box(0, 0, frame.width, frame.height))
+    rgb, valid = pixels.rgb[inside.within(box)], pixels.valid[inside.within(box)]
+    if inside == window:
+        return rgb, valid
+    beyond = [(0, window.bottom - inside.bottom), (0, window.right - inside.right)]
+    return np.pad(rgb, [*beyond, (0, 0)], "symmetric"), np.pad(valid, beyond, "symmetric")
 
 
 def read_packed(model: "Model", batch: Batch) -> list[PackedTile]:
     """The tiles that are new or have changed, ready to be saved."""
-    box, pixels = batch.read()
-    sums = {tile.index: _checksum(pixels, tile.window.within(box)) for tile in batch.tiles}
+    box, pixels = batch.read(model)
+    wide, checksum = batch.wide_windows(model), cache(partial(_checksum, pixels, box))
+    sums = {tile.index: checksum(wide.get(tile, tile.window)) for tile in batch.tiles}
     tiles = tuple(one for one in batch.tiles if sums[one.index] != batch.checksums.get(one.index))
     records = _records(model, replace(batch, tiles=tiles), box, pixels)
     packed = {record.tile.index: record.pack() for record in records}
     return [PackedTile(one.index, packed.get(one.index, b""), sums[one.index]) for one in tiles]
 
 
-def _checksum(pixels: Pixels, window: tuple[slice, slice]) -> bytes:
-    arrays = (pixels.rgb, pixels.valid, pixels.failed)
-    return b"".join(zlib.crc32(array[window].tobytes()).to_bytes(4) for array in arrays)
+def _checksum(pixels: Pixels, box: Box, window: Box) -> bytes:
+    arrays = (array[window.within(box)] for array in (pixels.rgb, pixels.valid, pixels.failed))
+    return b"".join(zlib.crc32(array.tobytes()).to_bytes(4) for array in arrays)

@@ -105,7 +105,7 @@ def test_a_full_disk_ctrl_c_and_a_kill_lose_nothing(samples, tmp_path, model):
         assert out.exists() == (process.returncode == 0)
         return process.returncode, done[0], done[-1], event.get("text")
 
-    status, _, first, text = attempt(file_bytes=200_000)
+    status, _, first, text = attempt(file_bytes=500_000)
     assert status == 1 and "free space" in text and "goes on" in text
     status, resumed, second, text = attempt(signal.SIGINT)
     assert status == 130 and resumed >= first > 0 and "goes on" in text

@@ -34,6 +34,6 @@ def test_the_fewest_tiles_end_flush_with_the_edge(width):
 @given(sides, sides, sides, sides)
 def test_a_part_has_the_blocks_of_the_whole_that_it_overlaps(left, top, width, height):
     grid, part = TileGrid(2000, 1400, 224), Box(left, top, left + width, top + height)
-    overlaps = {block: block.overlap(part) for block in grid.blocks(3, 2, grid.box)}
+    overlaps = {block: block.overlap(part) for block in grid.blocks(3, grid.box)}
     expected = [block for block, common in overlaps.items() if common.width and common.height]
-    assert list(grid.blocks(3, 2, part)) == expected
+    assert list(grid.blocks(3, part)) == expected

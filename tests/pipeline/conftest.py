@@ -37,6 +37,9 @@ class PaintModel:
         self.batches.append(len(tiles))
         return [self._read(tile) for tile in tiles]
 
+    def score(self, tiles, valid):
+        return np.stack([self._read(tile).scores for tile in tiles])
+
     def _read(self, tile):
         cells = (self.size_px // CELL_PX,) * 2
         found = [cv2.inRange(tile, np.subtract(c, 14), np.add(c, 14)) for c in PAINTS.values()]

@@ -39,7 +39,9 @@ def scene(write_scene, painting):
     return write_scene(painting)
 
 
-def test_things_are_whole_features_where_they_were_painted(scene, paint_model):
+@pytest.mark.parametrize(("coarsest_m", "score"), [(0.5, 0.92), (1.5, 0.88)], ids=["near", "wide"])
+def test_things_are_whole_features_where_they_were_painted(scene, paint_model, coarsest_m, score):
+    paint_model.resolution_m = 0.25, coarsest_m
     masks, _ = geocap.run(scene, model=paint_model)
 
     assert masks.noun.value_counts().to_dict() == {"tree": 2, "building": 2, "road": 1, "water": 1}
@@ -52,7 +54,7 @@ def test_things_are_whole_features_where_they_were_painted(scene, paint_model):
     assert found["building"].hausdorff_distance(houses) < 1
     assert not masks.intersects(ground(1305, 105, 1395, 195)).any()
     assert masks.area_m2.to_numpy() == pytest.approx(masks.area * TRUE_AREA, rel=1e-5)
-    assert masks.score[masks.noun == "road"].item() == pytest.approx(0.92, abs=0.01)
+    assert masks.score[masks.noun == "road"].item() == pytest.approx(score, abs=0.01)
 
 
 def test_each_tile_is_read_once_and_the_footprints_partition_the_scene(scene, paint_model):
@@ -267,6 +269,7 @@ def test_the_geopackage_describes_itself(scene, paint_model):
 
 
 def test_arrays_and_open_datasets(scene, painting, paint_model):
+    paint_model.resolution_m = 0.25, 0.5  # so that neither has a wide view
     with rasterio.open(scene) as dataset:
         placed = geocap.run(dataset, model=paint_model).masks
     masks, _ = geocap.run(painting, model=paint_model, tile_size="224px")

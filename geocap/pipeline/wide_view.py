@@ -1,0 +1,67 @@
+"""A second look at each block of tiles as a whole, which settles what one tile cannot.
+
+Close up, a dark roof looks like water and a murky river like grass. From afar they do not.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from geocap.imagery.frame import Frame
+from geocap.imagery.grid import BLOCK_TILES, OVERLAP_PX, Box, Tile, TileGrid
+from geocap.model.lexicon import Lexicon
+from geocap.model.reading import CELL_PX
+
+if TYPE_CHECKING:
+    from geocap.model.model import Model
+
+# A wide view's pixels may be so many times the coarsest that the model was trained on.
+_TOLERANCE = 1.5
+# The two looks' scores are joined by a weighted geometric mean. The wide view's are raised by
+# _DOUBT, so it decides close calls but cannot erase a house that is too small for it to see.
+_WEIGHT = 1 / 3
+_DOUBT = 0.05
+
+
+def wide_windows(frame: Frame, tiles: Sequence[Tile], model: "Model") -> dict[Tile, Box]:
+    """The square around each tile's block, if its size on the ground is known to suit the model."""
+    grid = TileGrid(frame.width, frame.height, model.size_px)
+    extent = grid.box.aligned()
+    block_px = BLOCK_TILES * (model.size_px - OVERLAP_PX) + OVERLAP_PX
+    side = min(block_px, max(extent.width, extent.height))
+    pixel_m = frame.pixel_m * side / model.size_px
+    if len(grid) == 1 or frame.crs is None or pixel_m > _TOLERANCE * model.resolution_m[1]:
+        return {}
+    windows = {}
+    for tile in tiles:
+        first = grid.first_of_block(tile).window
+        left = max(min(first.left, extent.right - side), 0)
+        top = max(min(first.top, extent.bottom - side), 0)
+        windows[tile] = Box(left, top, left + side, top + side)
+    return windows
+
+
+def wide_scores(
+    model: "Model", rgb: NDArray[np.uint8], valid: NDArray[np.bool_]
+) -> NDArray[np.float32]:
+    """A window's scores from one look at all of it, as (planes, rows, columns) on its own cells."""
+    size, cells = (model.size_px,) * 2, (len(rgb) // CELL_PX,) * 2
+    small = np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
+    seen = cv2.resize(valid.view(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) == 255
+    (scores,) = model.score(small[None], seen[None])
+    scores *= seen[CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX]
+    return np.stack([cv2.resize(plane, cells) for plane in scores], dtype=np.float32)
+
+
+def reweighed(
+    scores: NDArray[np.float32], wide: NDArray[np.float32], lexicon: Lexicon
+) -> NDArray[np.float32]:
+    """A tile's scores joined with the wide view's. Small nouns, unseen from afar, keep theirs."""
+    large = ~np.array([*lexicon.is_small, False])
+    before, result = scores[large], scores.copy()
+    odds = (before + 1e-12) ** (1 - _WEIGHT) * (wide[large] + _DOUBT) ** _WEIGHT
+    result[large] = odds * (before.sum(0) / odds.sum(0))
+    return result
