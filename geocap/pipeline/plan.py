@@ -21,6 +21,8 @@ from geocap.vector.polygons import polygonal
 if TYPE_CHECKING:
     from geocap.model.model import Model
 
+_FEW_TILES = 32
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -53,8 +55,10 @@ class Plan:
     def batches(self) -> Iterator[tuple[Box, list[Tile]]]:
         """In reading order, each batch's place and those of its tiles that bear on the result."""
         reach = self.rules.reach_px
-        # Whole blocks, since each has one wide view.
+        # Whole blocks, or their wide views would be read twice. That pays only in a small job, to
+        # give every core some work.
         side = BLOCK_TILES * max(math.isqrt(self.batch_tiles) // BLOCK_TILES, 1)
+        side = 2 if len(self.grid) <= _FEW_TILES else side
         for box in self.grid.blocks(side, self.box.grown(reach)):
             if self._is_wanted(box, reach):
                 tiles = self.grid.tiles_in(box)

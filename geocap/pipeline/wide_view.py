@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 
 # A wide view's pixels may be so many times the coarsest that the model was trained on.
 _TOLERANCE = 1.5
-# The two looks' scores are joined by a weighted geometric mean. The wide view's are raised by
-# _DOUBT, so it decides close calls but cannot erase a house that is too small for it to see.
+# A tile's score is multiplied by (the wide view's / its own) ** _WEIGHT, so views that agree change
+# nothing. Both are first raised by _DOUBT, or the wide view would erase a house that the tile is
+# sure of, and that is too small to see from afar.
 _WEIGHT = 1 / 3
 _DOUBT = 0.05
 
@@ -47,7 +48,10 @@ def wide_windows(frame: Frame, tiles: Sequence[Tile], model: "Model") -> dict[Ti
 def wide_scores(
     model: "Model", rgb: NDArray[np.uint8], valid: NDArray[np.bool_]
 ) -> NDArray[np.float32]:
-    """A window's scores from one look at all of it, as (planes, rows, columns) on its own cells."""
+    """A window's scores from one look at all of it, as (planes, rows, columns) on its own cells.
+
+    They sum to less than 1 beside nodata.
+    """
     size, cells = (model.size_px,) * 2, (len(rgb) // CELL_PX,) * 2
     small = np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
     seen = cv2.resize(valid.view(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) == 255
@@ -61,7 +65,8 @@ def reweighed(
 ) -> NDArray[np.float32]:
     """A tile's scores joined with the wide view's. Small nouns, unseen from afar, keep theirs."""
     large = ~np.array([*lexicon.is_small, False])
-    before, result = scores[large], scores.copy()
-    odds = (before + 1e-12) ** (1 - _WEIGHT) * (wide[large] + _DOUBT) ** _WEIGHT
+    before, result = scores[large] + 1e-12, scores.copy()
+    second = wide[large] + before * (1 - wide.sum(0))
+    odds = before * ((second + _DOUBT) / (before + _DOUBT)) ** _WEIGHT
     result[large] = odds * (before.sum(0) / odds.sum(0))
     return result

@@ -18,7 +18,7 @@ from geocap.training.loop import Stage
 from geocap.training.noun_targets import Supervision, Targets, class_nouns
 from geocap.training.overlap import Overlap
 from geocap.training.settings import Recipe
-from geocap.training.views import Kind
+from geocap.training.views import HIDDEN, Kind
 
 _BATCH_VIEWS = 16
 _LABELLED_VIEWS = 12  # of a batch, when there are both kinds
@@ -106,8 +106,11 @@ class Grounder:
 
     def overlap(self, views: Views) -> Overlap:
         lexicon = self._weights.lexicon
-        overlap = Overlap(class_nouns(views.dataset, lexicon), len(lexicon.nouns))
-        classes = views.dataset.class_of_value()
+        members, classes = class_nouns(views.dataset, lexicon), views.dataset.class_of_value()
+        if views.dataset.hidden_value is not None:
+            classes[HIDDEN] = len(members)
+            members.append([len(lexicon.nouns)])
+        overlap = Overlap(members, len(lexicon.nouns))
         records = views.records
         for start, logits in self.logits(records):
             values = stack(records[start : start + len(logits)], "values").flatten(1).numpy()

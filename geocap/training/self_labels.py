@@ -20,7 +20,7 @@ from geocap.training.dataset import Dataset
 from geocap.training.grounder import Grounder
 from geocap.training.noun_loss import region_means
 from geocap.training.noun_targets import NO_LABEL, labelled_by_plane
-from geocap.training.views import CELLS
+from geocap.training.views import CELLS, VIEWS_VERSION
 
 _SURE = 0.55  # a place whose best family of nouns has less is left unlabelled
 
@@ -30,7 +30,8 @@ def self_label(views: Views, weights: Weights, grounder: Grounder) -> Dataset:
     nouns, examples = weights.lexicon.nouns, views.dataset.examples
     kin = kinship(nouns, weights.calibration.families)
     head = b"".join(t.cpu().numpy().tobytes() for t in weights.head.state_dict().values())
-    digest = hashlib.sha256(repr((examples, weights.calibration.families)).encode() + head)
+    recipe = VIEWS_VERSION, examples, weights.calibration.families
+    digest = hashlib.sha256(repr(recipe).encode() + head)
     folder = cache_dir() / "labels" / digest.hexdigest()[:24]
     paths = {i: folder / f"{i}.png" for i, example in enumerate(examples) if not example.labels}
     records = [views.records[index] for index, path in paths.items() if not path.exists()]

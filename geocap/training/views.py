@@ -24,8 +24,8 @@ WHOLE_KINDS = ("plain", "varied")
 UNLABELLED = -1
 HIDDEN = -2  # by cloud, snow or deep shadow
 
-# Raise this when views are drawn differently, so that cached ones are not reused.
-VIEWS_VERSION = 3
+# Raise this when views are drawn or model-labelled differently, so that cached ones are not reused.
+VIEWS_VERSION = 4
 
 CELLS = SIZE_PX // CELL_PX  # along a view's side
 
@@ -65,7 +65,8 @@ def draw_view(dataset: Dataset, index: int, kind: Kind, random: Generator) -> Vi
         return replace(view, picture=picture)
     if kind == "crop":
         crops = [_zoomed(view, random) for _ in range(_CROP_TRIES)]
-        view = max(crops, key=lambda crop: (dataset.class_of_value()[crop.values] >= 0).sum())
+        wanted = [HIDDEN, *(value for label in dataset.classes for value in label.values)]
+        view = max(crops, key=lambda crop: np.isin(crop.values, wanted).sum())
         picture = weather.recolour(view.picture, random, 0.7)
         picture = weather.grain(picture, random) if random.random() < 0.6 else picture
         return replace(view, picture=weather.degrade(picture, random, 0.4))

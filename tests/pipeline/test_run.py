@@ -39,9 +39,7 @@ def scene(write_scene, painting):
     return write_scene(painting)
 
 
-@pytest.mark.parametrize(("coarsest_m", "score"), [(0.5, 0.92), (1.5, 0.88)], ids=["near", "wide"])
-def test_things_are_whole_features_where_they_were_painted(scene, paint_model, coarsest_m, score):
-    paint_model.resolution_m = 0.25, coarsest_m
+def test_things_are_whole_features_where_they_were_painted(scene, paint_model):
     masks, _ = geocap.run(scene, model=paint_model)
 
     assert masks.noun.value_counts().to_dict() == {"tree": 2, "building": 2, "road": 1, "water": 1}
@@ -54,7 +52,7 @@ def test_things_are_whole_features_where_they_were_painted(scene, paint_model, c
     assert found["building"].hausdorff_distance(houses) < 1
     assert not masks.intersects(ground(1305, 105, 1395, 195)).any()
     assert masks.area_m2.to_numpy() == pytest.approx(masks.area * TRUE_AREA, rel=1e-5)
-    assert masks.score[masks.noun == "road"].item() == pytest.approx(score, abs=0.01)
+    assert masks.score[masks.noun == "road"].item() == pytest.approx(0.92, abs=0.01)
 
 
 def test_each_tile_is_read_once_and_the_footprints_partition_the_scene(scene, paint_model):

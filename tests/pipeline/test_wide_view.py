@@ -10,6 +10,7 @@ from geocap.imagery.frame import Frame
 from geocap.imagery.grid import TileGrid
 from geocap.imagery.opening import open_mosaics
 from geocap.model.lexicon import Lexicon
+from geocap.pipeline.labelling import label_tile
 from geocap.pipeline.tiles import Batch, read_packed
 from geocap.pipeline.wide_view import reweighed, wide_windows
 
@@ -51,13 +52,24 @@ def test_the_wide_view_settles_a_close_call_where_it_is_used(
     assert east.area.sum() == pytest.approx(150**2 * is_used, rel=0.02)
 
 
-def test_it_neither_erases_what_the_tile_is_sure_of_nor_touches_small_nouns():
-    lexicon = Lexicon({"building": [], "tree": [], "car": []}, small=["car"])
-    scores = np.array([[[0.9, 0.3]], [[0.1, 0.2]], [[0, 0.5]], [[0, 0]]], np.float32)
-    all_trees = np.array([0, 1, 0, 0], np.float32)[:, None, None]
-    after = reweighed(scores, all_trees, lexicon)
-    assert after.argmax(0).tolist() == [[0, 2]]
-    assert after[1, 0, 1] > after[0, 0, 1]
+LEXICON = Lexicon({"building": [], "tree": [], "car": []}, small=["car"])
+ALL_TREES = np.array([0, 1, 0, 0], np.float32)[:, None, None]
+
+
+def test_a_house_that_the_tile_is_sure_of_outlasts_the_wide_view_and_the_vote():
+    scores = np.tile(ALL_TREES, (1, 56, 56))
+    scores[:2, 20:26, 20:26] = np.reshape([0.995, 0.005], (2, 1, 1))
+    flat = np.zeros((224, 224, 3), np.uint8)
+    assert (label_tile(LEXICON, reweighed(scores, ALL_TREES, LEXICON), flat) == 0).sum() > 550
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_only_a_wide_view_that_disagrees_changes_scores_and_never_a_small_noun(seed):
+    scores = np.random.default_rng(seed).dirichlet([0.4] * 4, (9, 9)).astype(np.float32).T
+    for wide in (scores, 0 * scores):
+        assert reweighed(scores, wide, LEXICON) == pytest.approx(scores, abs=1e-5)
+    after = reweighed(scores, ALL_TREES, LEXICON)
+    assert after[1].mean() > scores[1].mean() + 0.05 and (after[2] == scores[2]).all()
     assert after.sum(0) == pytest.approx(1)
 
 

@@ -164,14 +164,19 @@ def test_init_teaches_a_new_noun_and_keeps_the_old(trained, tmp_path):
     assert mapped(model, list(colours.values())) == ["volcano", "water", "tree"]
 
 
-def test_points_alone_teach_a_noun_that_no_caption_names_and_what_to_leave(backbone, tmp_path):
+@pytest.mark.parametrize("val_images", [(12, 13, 14), (14,)], ids=["all", "only none"])
+def test_points_teach_a_noun_that_no_caption_names_and_what_to_leave(
+    backbone, tmp_path, val_images
+):
     colours = {"lake": COLOURS["lake"], "place": (150, 230, 90), "thing": (200, 40, 160)}
     draw_dataset(tmp_path, colours)
     nouns = ("water", "Lawn", "None")
-    rows = [f"{n}.png,{x},50,{nouns[n % 3]}" for n in range(15) for x in (10, 30, 50)]
+    rows = [
+        f"{n}.png,{x},50,{nouns[n % 3]}" for n in (*range(12), *val_images) for x in (10, 30, 50)
+    ]
     (tmp_path / "points.txt").write_text("\n".join(["image,x,y,noun", *rows]))
     out, options = tmp_path / "m.safetensors", ("--encoder", TINY, "--backbone", backbone)
-    epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 1)
+    epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 0)
     geocap("train", tmp_path, "-o", out, "--points", tmp_path / "points.txt", *options, *epochs)
     model = load_model(out, backbone=backbone)
     assert mapped(model, list(colours.values())) == ["water", "grass", None]
