@@ -157,7 +157,7 @@ def _fit_all(
         labelled = [self_label(v, weights, grounder) for v in taught if v.kind == "plain"]
         taught += cache.all_views([(dataset, "close-up", 0) for dataset in labelled], reporter)
         grounder = Grounder(weights, recipe, taught, held, known_nouns=known_nouns)
-        fit(grounder.stage("self-training", recipe.self_epochs))
+        fit(replace(grounder.stage("self-training", recipe.self_epochs), from_trained=True))
     # Points are too few to measure areas by.
     pointed = [dataset.split("val") for dataset in data.points]
     held = [views for views in held if views.dataset not in pointed]

@@ -112,6 +112,8 @@ def test_a_trained_model_captions_and_maps_unseen_tiles(trained, dataset):
         "nouns",
         "self-training",
     }
+    # Epoch 0 is the last stage's weights, which self-training must beat.
+    assert [row["epoch"] for row in curves if row["stage"] == "self-training"] == ["0", "1", "2"]
 
 
 def test_a_set_with_no_captions_is_scored_whole(trained, tmp_path):
@@ -171,12 +173,15 @@ def test_points_teach_a_noun_that_no_caption_names_and_what_to_leave(
     colours = {"lake": COLOURS["lake"], "place": (150, 230, 90), "thing": (200, 40, 160)}
     draw_dataset(tmp_path, colours)
     nouns = ("water", "Lawn", "None")
+    random = np.random.default_rng(0)
     rows = [
-        f"{n}.png,{x},50,{nouns[n % 3]}" for n in (*range(12), *val_images) for x in (10, 30, 50)
+        f"{n}.png,{x},{y},{nouns[n % 3]}"
+        for n in (*range(12), *val_images)
+        for x, y in random.integers((0, 26), 64, (12, 2))  # below the band
     ]
     (tmp_path / "points.txt").write_text("\n".join(["image,x,y,noun", *rows]))
     out, options = tmp_path / "m.safetensors", ("--encoder", TINY, "--backbone", backbone)
-    epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 0)
+    epochs = ("--epochs", 1, "--noun-epochs", 12, "--self-epochs", 1)
     geocap("train", tmp_path, "-o", out, "--points", tmp_path / "points.txt", *options, *epochs)
     model = load_model(out, backbone=backbone)
     assert mapped(model, list(colours.values())) == ["water", "grass", None]
