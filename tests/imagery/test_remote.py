@@ -12,6 +12,7 @@ from geopandas.testing import assert_geodataframe_equal
 
 import geocap
 from geocap.errors import SceneError
+from geocap.imagery.grid import BLOCK_TILES
 
 SECRETS = ("hunter2", "s3cr3t")
 
@@ -118,18 +119,19 @@ def test_a_resumed_run_notices_a_small_change_and_not_a_new_token(
         if done == total:
             raise KeyboardInterrupt
 
-    run = partial(geocap.run, model=model, bounds=(500_000, 4_999_970, 500_150, 5_000_000))
+    run = partial(geocap.run, model=model, bounds=(500_000, 4_999_970, 500_600, 5_000_000))
     with pytest.raises(KeyboardInterrupt):
         run(remote.url, tmp_path / "masks.gpkg", progress=interrupt)
     pixels = photo(1536, 1536)
-    pixels[:, 20:40, 20:40] = 40  # in the first tile alone
+    pixels[:, 20:40, 20:40] = 40  # in the first block alone
     write(pixels, driver="COG", blocksize=256, compress="lzw")
     expected = run(remote.url)
 
     counts, read = [], model.read
     monkeypatch.setattr(model, "read", lambda *a, **k: counts.append(len(a[0])) or read(*a, **k))
     resumed = run(remote.url.replace("s3cr3t", "renewed"), tmp_path / "masks.gpkg")
-    assert counts == [1] and len(resumed.tiles) > 1
+    assert len(resumed.tiles) > BLOCK_TILES
+    assert sum(counts) == 2 * BLOCK_TILES  # its row in the bounds, and the next, which votes
     for one, other in zip(resumed, expected, strict=True):
         assert_geodataframe_equal(one, other)
 
