@@ -50,11 +50,13 @@ def wide_scores(
 ) -> NDArray[np.float32]:
     """A window's scores from one look at all of it, as (planes, rows, columns) on its own cells.
 
-    They sum to less than 1 beside nodata.
+    `rgb` is 0 where it is not valid. The scores sum to less than 1 beside nodata.
     """
     size, cells = (model.size_px,) * 2, (len(rgb) // CELL_PX,) * 2
-    small = np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
-    seen = cv2.resize(valid.view(np.uint8) * 255, size, interpolation=cv2.INTER_AREA) == 255
+    mean = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
+    share = cv2.resize(valid.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+    small = np.asarray(cv2.convertScaleAbs(mean / np.maximum(share, 0.5)[..., None]), np.uint8)
+    seen = share > 0.5
     (scores,) = model.score(small[None], seen[None])
     scores *= seen[CELL_PX // 2 :: CELL_PX, CELL_PX // 2 :: CELL_PX]
     return np.stack([cv2.resize(plane, cells) for plane in scores], dtype=np.float32)
@@ -63,10 +65,10 @@ def wide_scores(
 def reweighed(
     scores: NDArray[np.float32], wide: NDArray[np.float32], lexicon: Lexicon
 ) -> NDArray[np.float32]:
-    """A tile's scores joined with the wide view's. Small nouns, unseen from afar, keep theirs."""
+    """A tile's scores joined with the wide view's, but for small nouns, unseen from afar."""
     large = ~np.array([*lexicon.is_small, False])
     before, result = scores[large] + 1e-12, scores.copy()
     second = wide[large] + before * (1 - wide.sum(0))
     odds = before * ((second + _DOUBT) / (before + _DOUBT)) ** _WEIGHT
     result[large] = odds * (before.sum(0) / odds.sum(0))
-    return result
+    return np.where(large[scores.argmax(0)], result, scores)

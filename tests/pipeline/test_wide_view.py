@@ -12,7 +12,7 @@ from geocap.imagery.opening import open_mosaics
 from geocap.model.lexicon import Lexicon
 from geocap.pipeline.labelling import label_tile
 from geocap.pipeline.tiles import Batch, read_packed
-from geocap.pipeline.wide_view import reweighed, wide_windows
+from geocap.pipeline.wide_view import reweighed, wide_scores, wide_windows
 
 MURKY = (70, 80, 70)
 TREE, WATER = 2, 3
@@ -71,6 +71,15 @@ def test_only_a_wide_view_that_disagrees_changes_scores_and_never_a_small_noun(s
     after = reweighed(scores, ALL_TREES, LEXICON)
     assert after[1].mean() > scores[1].mean() + 0.05 and (after[2] == scores[2]).all()
     assert after.sum(0) == pytest.approx(1)
+    assert (after.argmax(0) == 2)[scores.argmax(0) == 2].all()
+
+
+def test_specks_of_nodata_do_not_change_the_wide_view(painting, paint_model):
+    rgb = painting[:812, :812]
+    valid = np.random.default_rng(0).random((812, 812)) > 0.05
+    clean = wide_scores(paint_model, rgb, np.ones_like(valid))
+    specked = wide_scores(paint_model, rgb * valid[..., None], valid)
+    assert np.abs(specked - clean).sum(0).mean() < 0.02
 
 
 @pytest.mark.parametrize("seed", range(20))
