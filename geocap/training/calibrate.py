@@ -29,6 +29,7 @@ _MAX_BIAS = 0.7  # so that an odd validation set cannot overrule training
 # are bought with a bias that floods the shadows of unfamiliar scenes.
 _SHRINKAGE = 0.12
 _HANDICAP = 1.0
+_HEAD_START = 2.0
 _THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)  # in units of uniform attention
 
 
@@ -98,7 +99,7 @@ def _handicaps(weights: Weights) -> Tensor:
     lexicon = weights.lexicon
     exact = {noun for family in weights.calibration.families for noun in family[1:]}
     rare = exact - {*lexicon.often_unnamed, *lexicon.small}
-    return torch.tensor([*(-_HANDICAP * (noun in rare) for noun in lexicon.nouns), _HANDICAP])
+    return torch.tensor([*(-_HANDICAP * (noun in rare) for noun in lexicon.nouns), _HEAD_START])
 
 
 def _bias(samples: Sequence[_Sample], weights: Weights) -> Tensor:
