@@ -29,7 +29,8 @@ _MAX_BIAS = 0.7  # so that an odd validation set cannot overrule training
 # are bought with a bias that floods the shadows of unfamiliar scenes.
 _SHRINKAGE = 0.12
 _HANDICAP = 1.0
-_HEAD_START = 2.0
+_HEAD_STARTS = (2.0, 1.5, 1.0, 0.5)
+_MAX_UNMAPPED = 0.005  # the share of labelled ground that the head start may cost
 _THRESHOLDS = (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 4)  # in units of uniform attention
 
 
@@ -43,7 +44,8 @@ def calibrate(
         return replace(weights.calibration, decoder_threshold=1 / regions)
 
     samples = [_sample(weights, grounder, views) for views in labelled]
-    bias = _bias(samples, weights)
+    plain = [s for s, views in zip(samples, labelled, strict=True) if views.kind == "plain"]
+    bias = _bias(samples, weights, _handicaps(weights, _head_start(plain)))
     calibration = replace(
         weights.calibration,
         bias=tuple(round(value, 3) for value in bias.tolist()),
@@ -91,24 +93,31 @@ def _sample(weights: Weights, grounder: Grounder, views: Views) -> _Sample:
     return _Sample(stack(records, "pixels"), logits.unflatten(1, (CELLS, CELLS)), truth, in_class)
 
 
-def _handicaps(weights: Weights) -> Tensor:
-    """Against a runway or a sports field, which data sets favour far more than the world does.
+def _head_start(samples: Sequence[_Sample]) -> float:
+    """For "none", which has seen mostly synthetic snow and cloud, and is shy of the real thing.
 
-    And for "none", which has seen only synthetic snow and cloud, and is shy of the real thing.
+    A briefly trained head is sure of little, so it can afford less.
     """
+    leads = [(s.logits[..., :-1].amax(-1) - s.logits[..., -1])[s.truth >= 0] for s in samples]
+    lead = torch.cat(leads)
+    return next((h for h in _HEAD_STARTS if (lead < h).sum() <= _MAX_UNMAPPED * len(lead)), 0.0)
+
+
+def _handicaps(weights: Weights, head_start: float) -> Tensor:
+    """Against a runway or a sports field, which data sets favour far more than the world does."""
     lexicon = weights.lexicon
     exact = {noun for family in weights.calibration.families for noun in family[1:]}
     rare = exact - {*lexicon.often_unnamed, *lexicon.small}
-    return torch.tensor([*(-_HANDICAP * (noun in rare) for noun in lexicon.nouns), _HEAD_START])
+    return torch.tensor([*(-_HANDICAP * (noun in rare) for noun in lexicon.nouns), head_start])
 
 
-def _bias(samples: Sequence[_Sample], weights: Weights) -> Tensor:
+def _bias(samples: Sequence[_Sample], weights: Weights, handicaps: Tensor) -> Tensor:
     """What to add to each noun's logit for its mapped area to match the labels'.
 
     Users report areas. The losses do not keep them true, since they favour rare classes and the
     nouns that captions often name; nor does the vote, which favours common ones.
     """
-    bias = handicaps = _handicaps(weights)
+    bias = handicaps
     kin = kinship(weights.lexicon.nouns, weights.calibration.families)
     temperature = _temperature(samples, bias)
     for gain in _GAINS:
